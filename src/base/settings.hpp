@@ -1,0 +1,42 @@
+// An endpoint's settings. settings.def declares them.
+#pragma once
+
+#include "base/address.hpp"
+#include "base/clock.hpp"
+#include "base/log.hpp"
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tern {
+
+// The types of settings, beside Duration and enumerations. Each has a parser and a printer.
+using Flag = bool;
+using Count = std::uint32_t;
+using Size = std::size_t;
+using Text = std::string;
+using Names = std::vector<std::string>;
+using Transports = std::vector<Transport>;
+
+struct Settings {
+#define TERN_SETTING(field, type, fallback, range, when, help) type field{};
+#include "base/settings.def"
+#undef TERN_SETTING
+
+    // The defaults, then the environment, then a null-terminated list of "NAME=value", if any.
+    // Throws TERN_ERR_SETTING with the name and what it accepts.
+    static Settings load(const char* const* options = nullptr);
+
+    // The option calls. `set` refuses a setting that is not live.
+    [[nodiscard]] std::string get(std::string_view name) const;
+    void set(std::string_view name, std::string_view value);
+
+    [[nodiscard]] bool allows(Transport transport) const;
+};
+
+// A warning for each TERN_* variable in the environment that is no setting, with the nearest that is.
+std::vector<std::string> unknown_setting_warnings();
+
+} // namespace tern

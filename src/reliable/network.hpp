@@ -1,0 +1,59 @@
+// Ordered, reliable records to any number of peers, over the datagram links of one transport.
+#pragma once
+
+#include "base/context.hpp"
+#include "base/transport.hpp"
+
+#include <memory>
+#include <vector>
+
+namespace tern {
+class Link;
+}
+
+namespace tern::reliable {
+
+// The way to one peer, as base/transport.hpp describes it. It lives as long as its network.
+class Channel {
+public:
+    [[nodiscard]] std::size_t max_payload() const;
+    bool try_send(RecordHeader header, Bytes payload, Departure departure);
+    std::size_t try_stream(Handle handle, Bytes bytes, Custody custody);
+};
+
+class Network {
+public:
+    // Each link is a rail. `own` is complete, and outlives the network.
+    Network(Context& context, const Address& own, std::vector<std::unique_ptr<Link>> links, RecordSink& sink,
+            Time (*clock)());
+    ~Network();
+
+    // Made on first use.
+    Channel& channel(PeerId peer);
+
+    // Receives, resends and acknowledges, then flushes. Says whether anything happened.
+    bool poll();
+    // Sends what is being held.
+    void flush();
+    // Whether any record has been held since the last call. While so, the helper thread looks in often
+    // enough to send it within 1 ms.
+    bool take_held();
+
+    // A request depends on this peer: probe it if it has been silent. Called several times a second.
+    void watch(PeerId peer);
+
+    // Before a sleep: sends what is held or owed, makes a packet wake one of descriptors(), and says
+    // when to poll at the latest. The caller polls once more before it sleeps.
+    Time arm();
+    [[nodiscard]] std::vector<int> descriptors() const;
+
+    // Whether every record has been acknowledged, or its peer lost.
+    [[nodiscard]] bool settled() const;
+
+    // Tells the peers that this endpoint is closing. Poll until closed(), which comes promptly even if they
+    // have gone. A job whose ranks have all settled needs neither.
+    void start_closing();
+    [[nodiscard]] bool closed() const;
+};
+
+} // namespace tern::reliable
