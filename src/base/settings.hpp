@@ -12,19 +12,34 @@
 
 namespace tern {
 
-// The types of settings, beside Duration and enumerations. Each has a parser and a printer.
+// The types of settings, beside Duration and enumerations. setting_types.hpp reads and prints them.
 using Flag = bool;
 using Count = std::uint32_t;
 using Size = std::size_t;
 using Text = std::string;
 using Names = std::vector<std::string>;
 using Transports = std::vector<Transport>;
+using Fraction = double;
+template <typename T>
+using Optional = std::optional<T>;
+
+struct Rate {
+    Rate() = default;
+    explicit Rate(std::uint64_t bytes) : bytes_per_second(bytes) {}
+    std::uint64_t bytes_per_second = 0;
+};
+
+struct PortRange {
+    std::uint16_t first;
+    std::uint16_t last;
+};
 
 struct Settings {
 #define TERN_SETTING(field, type, fallback, range, when, help) type field{};
 #include "base/settings.def"
 #undef TERN_SETTING
 
+    static Settings defaults();
     // The defaults, then the environment, then a null-terminated list of "NAME=value", if any.
     // Throws TERN_ERR_SETTING with the name and what it accepts.
     static Settings load(const char* const* options = nullptr);
@@ -35,6 +50,17 @@ struct Settings {
 
     [[nodiscard]] bool allows(Transport transport) const;
 };
+
+struct SettingDescription {
+    std::string name;
+    std::string fallback;
+    std::string accepts;
+    const char* help;
+    bool live;
+};
+
+// In the order of the table.
+std::vector<SettingDescription> describe_settings();
 
 // A warning for each TERN_* variable in the environment that is no setting, with the nearest that is.
 std::vector<std::string> unknown_setting_warnings();
