@@ -1,0 +1,33 @@
+// The verbs transport, as the rest of the library sees it.
+#pragma once
+
+#include "base/context.hpp"
+#include "base/link.hpp"
+#include "base/transport.hpp"
+
+#include <memory>
+
+namespace tern::verbs {
+
+struct Adapters {
+    std::vector<std::unique_ptr<Link>> links;
+    std::unique_ptr<BulkMover> mover; // may be null; it must be destroyed before the links
+};
+
+// One link for each port that TERN_DEVICES names, or for the best one. Fills in `own.verbs` and offers the
+// transport. With no usable port it logs why and gives no links, unless verbs is the only network transport
+// allowed or the port was named: then it throws Error, as it does for a wrong setting.
+Adapters open(Context& context, Address& own, BulkClient& client);
+
+struct PortReport {
+    std::string name;              // such as "mlx5_0:1"
+    std::string description;       // its fabric, state, speed and MTU
+    std::vector<std::string> gids; // each with its index, type and interface
+    bool chosen;                   // whether open() would use it
+    std::string reason;            // why, or why not
+};
+
+// Every port on this host. Throws Error for a wrong setting.
+std::vector<PortReport> survey(const Settings& settings);
+
+} // namespace tern::verbs
