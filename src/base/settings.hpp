@@ -3,6 +3,7 @@
 
 #include "base/address.hpp"
 #include "base/clock.hpp"
+#include "base/faults.hpp"
 #include "base/log.hpp"
 
 #include <optional>
