@@ -137,6 +137,16 @@ Settings Settings::defaults() {
 }
 
 Settings Settings::load(const char* const* options) {
+    std::vector<std::string> refusals;
+    Settings settings = load(options, refusals);
+    if (refusals.empty()) return settings;
+
+    std::string all;
+    for (const auto& refusal : refusals) all += (all.empty() ? "" : "; ") + refusal;
+    throw Error(TERN_ERR_SETTING, all);
+}
+
+Settings Settings::load(const char* const* options, std::vector<std::string>& refusals) {
     // Only the value that wins is parsed, so an option can override a bad variable.
     std::array<std::string_view, rows.size()> values{};
     const auto value_of = [&](const Row& row) -> auto& {
@@ -153,8 +163,14 @@ Settings Settings::load(const char* const* options) {
         value_of(row_named(option.substr(0, sign))) = option.substr(sign + 1);
     }
 
-    Settings settings;
-    for (const Row& row : rows) assign(settings, row, value_of(row));
+    Settings settings = defaults();
+    for (const Row& row : rows) {
+        try {
+            assign(settings, row, value_of(row));
+        } catch (const Error& error) {
+            refusals.emplace_back(error.what());
+        }
+    }
     return settings;
 }
 

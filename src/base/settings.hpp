@@ -44,6 +44,8 @@ struct Settings {
     // The defaults, then the environment, then a null-terminated list of "NAME=value", if any.
     // Throws TERN_ERR_SETTING with the name and what it accepts.
     static Settings load(const char* const* options = nullptr);
+    // The same, but a bad value leaves the default in place and adds to `refusals`.
+    static Settings load(const char* const* options, std::vector<std::string>& refusals);
 
     // The option calls. `set` refuses a setting that is not live.
     [[nodiscard]] std::string get(std::string_view name) const;
