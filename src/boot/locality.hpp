@@ -1,4 +1,4 @@
-// Where this process runs, from hwloc.
+// How near this process runs to each device.
 #pragma once
 
 #include <string>
@@ -7,7 +7,9 @@
 namespace tern::boot {
 
 // For each verbs device or network interface, how far it is from this process's cores: lower is nearer.
-// Loads the topology only when there is a choice to make.
-std::vector<unsigned> device_distances(const std::vector<std::string>& devices);
+// It reads a few files for each, as hwloc's own helpers do, and never loads the topology: that takes
+// seconds when hundreds of ranks do it at once.
+std::vector<unsigned> device_distances(const std::vector<std::string>& devices,
+                                       const std::string& sysfs = "/sys");
 
 } // namespace tern::boot

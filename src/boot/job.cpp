@@ -1,0 +1,137 @@
+#include "boot/job.hpp"
+
+#include "base/log.hpp"
+#include "boot/launcher.hpp"
+#include "boot/pmix.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+namespace tern::boot {
+namespace {
+
+std::string own_host() {
+    std::array<char, HOST_NAME_MAX + 1> name{};
+    gethostname(name.data(), name.size() - 1);
+    return name.data();
+}
+
+void on_launcher_lost(std::size_t, pmix_status_t, const pmix_proc_t*, pmix_info_t[], std::size_t,
+                      pmix_info_t[], std::size_t, pmix_event_notification_cbfunc_fn_t, void*) {
+    Log::report("tern: the launcher is gone, so this rank ends too\n");
+    _exit(EXIT_FAILURE);
+}
+
+// PMIx caches what it has fetched, so each exchange in a process's life has a key of its own.
+std::string next_exchange_key() {
+    static std::atomic<unsigned> exchanges;
+    return fmt::format("tern.address.{}", exchanges++);
+}
+
+} // namespace
+
+struct Job::State {
+    bool launched = launcher_serves_pmix();
+    int exceptions = std::uncaught_exceptions();
+    pmix_proc_t self{};
+    std::size_t handler = 0;
+    int size = 1;
+    int local_size = 1;
+
+    // Null if there is no such value of that type.
+    [[nodiscard]] Value get(pmix_rank_t rank, const char* key, pmix_data_type_t type,
+                            Attributes&& directives = {}) const {
+        pmix_proc_t owner = self;
+        owner.rank = rank;
+        pmix_value_t* found = nullptr;
+        const pmix_status_t status = PMIx_Get(&owner, key, directives.data(), directives.size(), &found);
+        Value value(found);
+        return status == PMIX_SUCCESS && value && value->type == type ? std::move(value) : nullptr;
+    }
+
+    [[nodiscard]] int job_count(const char* key) const {
+        const Value value = get(PMIX_RANK_WILDCARD, key, PMIX_UINT32);
+        if (!value) fail(TERN_ERR_LAUNCH, "the launcher's PMIx server does not give {}", key);
+        return static_cast<int>(value->data.uint32);
+    }
+};
+
+Job::Job() : state_(std::make_unique<State>()) {
+    if (!state_->launched) return;
+    state_->self = connect_to_launcher();
+    pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
+    const pmix_status_t handler =
+        PMIx_Register_event_handler(&lost, 1, nullptr, 0, on_launcher_lost, nullptr, nullptr);
+    if (handler < 0) require(handler, "watch the launcher");
+    state_->size = state_->job_count(PMIX_JOB_SIZE);
+    state_->local_size = state_->job_count(PMIX_LOCAL_SIZE);
+}
+
+Job::~Job() {
+    if (state_->launched && std::uncaught_exceptions() == state_->exceptions) PMIx_Finalize(nullptr, 0);
+}
+
+int Job::rank() const { return static_cast<int>(state_->self.rank); }
+int Job::size() const { return state_->size; }
+int Job::local_size() const { return state_->local_size; }
+
+std::string Job::host_of(int rank) const {
+    if (state_->local_size == state_->size) return own_host();
+    Attributes cached;
+    cached.add(PMIX_OPTIONAL, true);
+    const Value name = state_->get(rank, PMIX_HOSTNAME, PMIX_STRING, std::move(cached));
+    return name && name->data.string != nullptr ? name->data.string : "unknown";
+}
+
+std::vector<Address> Job::exchange(const Address& own) {
+    std::vector<Address> addresses(size(), own);
+    if (size() == 1) return addresses;
+
+    const std::string key = next_exchange_key();
+    pmix_value_t published{.type = PMIX_BYTE_OBJECT};
+    published.data.bo = {reinterpret_cast<char*>(addresses.data()), sizeof(Address)};
+    require(PMIx_Put(PMIX_GLOBAL, key.c_str(), &published), "publish this rank's address");
+    require(PMIx_Commit(), "publish this rank's address");
+    Attributes collect;
+    collect.add(PMIX_COLLECT_DATA, true);
+    require(PMIx_Fence(nullptr, 0, collect.data(), collect.size()), "gather every rank's address");
+
+    for (int peer = 0; peer < size(); ++peer) {
+        if (peer == rank()) continue;
+        const Value value = state_->get(peer, key.c_str(), PMIX_BYTE_OBJECT);
+        if (!value || value->data.bo.size != sizeof(Address))
+            fail(TERN_ERR_LAUNCH, "rank {} on host {} published no address: it failed, or does not use Tern",
+                 peer, host_of(peer));
+        std::memcpy(&addresses[peer], value->data.bo.bytes, sizeof(Address));
+    }
+    return addresses;
+}
+
+void Job::start_fence(std::function<void()> done) {
+    if (size() == 1) return done();
+    using Done = std::function<void()>;
+    // A fence that has lost a member ends with an error, which is as final as success.
+    const pmix_op_cbfunc_t finish = [](pmix_status_t, void* waiting) {
+        (*std::unique_ptr<Done>(static_cast<Done*>(waiting)))();
+    };
+    auto* const waiting = new Done(std::move(done));
+    const pmix_status_t status = PMIx_Fence_nb(nullptr, 0, nullptr, 0, finish, waiting);
+    if (status != PMIX_SUCCESS) finish(status, waiting);
+}
+
+void Job::abort(int exit_status, const char* reason) {
+    std::fflush(nullptr);
+    // A status has eight bits, and a failure must not wrap round to success.
+    if (exit_status != 0 && exit_status % 256 == 0) exit_status = EXIT_FAILURE;
+    if (reason == nullptr) reason = "";
+    // Not every launcher shows the reason.
+    if (*reason != '\0') Log::report(fmt::format("tern: rank {} aborts the job: {}\n", rank(), reason));
+    if (state_->launched) PMIx_Abort(exit_status, reason, nullptr, 0);
+    _exit(exit_status);
+}
+
+} // namespace tern::boot
