@@ -33,7 +33,7 @@ bin_SCRIPTS =
 lib_LTLIBRARIES = libtern.la
 noinst_LTLIBRARIES = libcore.la libformat.la
 noinst_PROGRAMS =
-pkginclude_HEADERS = include/tern/tern.h
+pkginclude_HEADERS = include/tern/tern.h include/tern/tern.hpp
 dist_man_MANS =
 man_MANS =
 check_LTLIBRARIES =
@@ -79,5 +79,6 @@ include src/fabric/local.am
 include src/tools/local.am
 include src/tools/ternrun/local.am
 include contrib/local.am
+include contrib/examples/local.am
 include man/local.am
 include test/local.am

@@ -46,7 +46,7 @@ for path in shm udp; do
     done
 
     for case in killed_{during_{trickle,receive,probe},before_matching,leaving_child,while_it_{receives,sends}}; do
-        define "test_${path}_survives_rank_$case" over $path survives $case
+        define "test_${path}_survives_rank_$case" over $path survives "$case"
     done
     for case in computes_past_timeout one_rank_stopped all_ranks_stopped; do
         define "test_${path}_loses_nobody_when_$case" over $path job 3 $case

@@ -132,18 +132,17 @@ add_second_rail() {
     # shellcheck disable=SC2016
     on_both ip address add '203.0.113.$number/24' dev eth1
     on_both ip link set dev eth1 up
-    export TERN_DEVICES=eth0,eth1
 }
 
 test_two_rails_with_faults_keep_order() {
     add_second_rail
-    TERN_FAULTS=$heavy_faults spread 2 --quick order stream sizes
+    TERN_DEVICES=eth0,eth1 TERN_FAULTS=$heavy_faults spread 2 --quick order stream sizes
     (($(on a sed -n 's/^ *eth1: *\([0-9]*\).*/\1/p' /proc/net/dev) > 100000)) || fail "the second rail was not used"
 }
 
 test_survives_losing_a_rail() {
     add_second_rail
-    during_job on b ip link set dev eth1 down
+    TERN_DEVICES=eth0,eth1 during_job on b ip link set dev eth1 down
 }
 
 test_survives_a_rank_killed_on_the_other_host() {
