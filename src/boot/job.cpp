@@ -10,6 +10,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstring>
+#include <span>
 
 namespace tern::boot {
 namespace {
@@ -32,25 +33,51 @@ std::string next_exchange_key() {
     return fmt::format("tern.address.{}", exchanges++);
 }
 
+void publish(const std::string& key, std::span<Address> addresses) {
+    pmix_value_t value{.type = PMIX_BYTE_OBJECT};
+    value.data.bo = {reinterpret_cast<char*>(addresses.data()), addresses.size_bytes()};
+    require(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "publish this rank's address");
+    require(PMIx_Commit(), "publish this rank's address");
+}
+
+// Returns with all that was published at hand. If a rank was lost, fetching its address tells which.
+void fence() {
+    Attributes collect;
+    collect.add(PMIX_COLLECT_DATA, true);
+    const pmix_status_t status = PMIx_Fence(nullptr, 0, collect.data(), collect.size());
+    if (status != PMIX_ERR_PARTIAL_SUCCESS) require(status, "gather every rank's address");
+}
+
 } // namespace
 
 struct Job::State {
     bool launched = launcher_serves_pmix();
     int exceptions = std::uncaught_exceptions();
     pmix_proc_t self{};
-    std::size_t handler = 0;
     int size = 1;
     int local_size = 1;
 
+    [[nodiscard]] bool on_one_host() const { return local_size == size; }
+
     // Null if there is no such value of that type.
     [[nodiscard]] Value get(pmix_rank_t rank, const char* key, pmix_data_type_t type,
-                            Attributes&& directives = {}) const {
+                            const char* directive = nullptr) const {
+        Attributes directives;
+        if (directive != nullptr) directives.add(directive, true);
         pmix_proc_t owner = self;
         owner.rank = rank;
         pmix_value_t* found = nullptr;
         const pmix_status_t status = PMIx_Get(&owner, key, directives.data(), directives.size(), &found);
         Value value(found);
         return status == PMIX_SUCCESS && value && value->type == type ? std::move(value) : nullptr;
+    }
+
+    [[nodiscard]] bool fetch(int rank, const std::string& key, std::span<Address> addresses) const {
+        const Value value =
+            get(rank, key.c_str(), PMIX_BYTE_OBJECT, on_one_host() ? PMIX_IMMEDIATE : nullptr);
+        if (!value || value->data.bo.size != addresses.size_bytes()) return false;
+        std::memcpy(addresses.data(), value->data.bo.bytes, addresses.size_bytes());
+        return true;
     }
 
     [[nodiscard]] int job_count(const char* key) const {
@@ -80,33 +107,34 @@ int Job::size() const { return state_->size; }
 int Job::local_size() const { return state_->local_size; }
 
 std::string Job::host_of(int rank) const {
-    if (state_->local_size == state_->size) return own_host();
-    Attributes cached;
-    cached.add(PMIX_OPTIONAL, true);
-    const Value name = state_->get(rank, PMIX_HOSTNAME, PMIX_STRING, std::move(cached));
+    if (state_->on_one_host()) return own_host();
+    const Value name = state_->get(rank, PMIX_HOSTNAME, PMIX_STRING, PMIX_OPTIONAL);
     return name && name->data.string != nullptr ? name->data.string : "unknown";
 }
 
 std::vector<Address> Job::exchange(const Address& own) {
     std::vector<Address> addresses(size(), own);
     if (size() == 1) return addresses;
-
-    const std::string key = next_exchange_key();
-    pmix_value_t published{.type = PMIX_BYTE_OBJECT};
-    published.data.bo = {reinterpret_cast<char*>(addresses.data()), sizeof(Address)};
-    require(PMIx_Put(PMIX_GLOBAL, key.c_str(), &published), "publish this rank's address");
-    require(PMIx_Commit(), "publish this rank's address");
-    Attributes collect;
-    collect.add(PMIX_COLLECT_DATA, true);
-    require(PMIx_Fence(nullptr, 0, collect.data(), collect.size()), "gather every rank's address");
-
-    for (int peer = 0; peer < size(); ++peer) {
-        if (peer == rank()) continue;
-        const Value value = state_->get(peer, key.c_str(), PMIX_BYTE_OBJECT);
-        if (!value || value->data.bo.size != sizeof(Address))
+    const std::span<Address> all(addresses);
+    const auto fetch = [&](int peer, const std::string& key, std::span<Address> part) {
+        if (!state_->fetch(peer, key, part))
             fail(TERN_ERR_LAUNCH, "rank {} on host {} published no address: it failed, or does not use Tern",
                  peer, host_of(peer));
-        std::memcpy(&addresses[peer], value->data.bo.bytes, sizeof(Address));
+    };
+
+    const std::string key = next_exchange_key();
+    publish(key, all.first(1));
+    fence();
+    // Each fetch may be a round trip to the server. On one host, where another fence costs little, rank 0
+    // fetches for everyone.
+    const bool relayed = state_->on_one_host() && size() > 4;
+    if (!relayed || rank() == 0)
+        for (int peer = 0; peer < size(); ++peer)
+            if (peer != rank()) fetch(peer, key, all.subspan(peer, 1));
+    if (relayed) {
+        if (rank() == 0) publish(key + ".all", all);
+        fence();
+        if (rank() != 0) fetch(0, key + ".all", all);
     }
     return addresses;
 }

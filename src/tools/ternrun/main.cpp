@@ -19,6 +19,7 @@ Outcome run_job(Options& options) {
                        places[rank] ? "bound to CPUs " + cpu_list(places[rank]) : "not bound");
 
     Server server(options, machine);
+    processes.overlook(server.pid());
     Output output(options);
     Outcome outcome = Supervisor(options, processes, server, output).run(places);
     processes.release_signals();

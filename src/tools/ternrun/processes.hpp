@@ -38,6 +38,9 @@ public:
     // The ranks, and what they have orphaned.
     [[nodiscard]] std::vector<pid_t> children() const;
 
+    // Leaves a child out of children().
+    void overlook(pid_t child) { strangers_.push_back(child); }
+
     struct Signal {
         int number;
         pid_t sender;
@@ -54,7 +57,7 @@ private:
     std::vector<std::string> environment_;
     sigset_t mask_{};
     rlimit open_files_{};
-    std::vector<pid_t> strangers_; // children of the shell that became ternrun
+    std::vector<pid_t> strangers_; // at first, the children of the shell that became ternrun
     Descriptor signals_;
     Descriptor no_input_;
 };

@@ -1,10 +1,13 @@
 #include "tools/ternrun/server.hpp"
 
+#include "base/units.hpp"
 #include "boot/pmix.hpp"
 
 #include <pmix_server.h>
-#include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 
@@ -13,6 +16,10 @@ namespace {
 
 using boot::Attributes;
 using boot::require;
+
+// The server's first message is one of these, and then the ranks' variables or what went wrong.
+constexpr char ready = '+';
+constexpr char failed = '-';
 
 // PMIx listens on the loopback interface, and believes whatever user a client claims to be. What keeps
 // other users out is that they cannot guess the job's name.
@@ -35,28 +42,29 @@ pmix_status_t complete_fence(const pmix_proc_t*, std::size_t, const pmix_info_t*
     return PMIX_SUCCESS;
 }
 
-} // namespace
+pmix_status_t post(void* channel, Event event) {
+    send(*static_cast<int*>(channel), &event, sizeof event, MSG_NOSIGNAL);
+    return PMIX_OPERATION_SUCCEEDED;
+}
 
-Server::Server(const Options& options, const Machine& machine)
-    : name_(secret_name()), doorbell_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")) {
+void start_pmix(const Machine& machine) {
     // The other stores keep files, which SIGKILL would leave behind.
     setenv("PMIX_MCA_gds", "hash", 1);
     setenv("PMIX_MCA_psec", "native", 0);
+    // The shortcut for local fences can complete one twice.
+    setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);
 
     using enum Event::Kind;
     pmix_server_module_t module{};
-    module.client_connected = [](const pmix_proc_t* client, void* self, pmix_op_cbfunc_t, void*) {
-        static_cast<Server*>(self)->post({joined, client->rank});
-        return PMIX_OPERATION_SUCCEEDED;
+    module.client_connected = [](const pmix_proc_t* client, void* channel, pmix_op_cbfunc_t, void*) {
+        return post(channel, {joined, client->rank});
     };
-    module.client_finalized = [](const pmix_proc_t* client, void* self, pmix_op_cbfunc_t, void*) {
-        static_cast<Server*>(self)->post({finalized, client->rank});
-        return PMIX_OPERATION_SUCCEEDED;
+    module.client_finalized = [](const pmix_proc_t* client, void* channel, pmix_op_cbfunc_t, void*) {
+        return post(channel, {finalized, client->rank});
     };
-    module.abort = [](const pmix_proc_t* client, void* self, int status, const char*, pmix_proc_t*,
+    module.abort = [](const pmix_proc_t* client, void* channel, int status, const char*, pmix_proc_t*,
                       std::size_t, pmix_op_cbfunc_t, void*) {
-        static_cast<Server*>(self)->post({aborted, client->rank, status});
-        return PMIX_OPERATION_SUCCEEDED;
+        return post(channel, {aborted, client->rank, status});
     };
     module.fence_nb = complete_fence;
 
@@ -65,12 +73,9 @@ Server::Server(const Options& options, const Machine& machine)
     pmix_topology_t topology{source.data(), machine.topology()};
     pmix_info_t given{.key = PMIX_TOPOLOGY2, .value = {.type = PMIX_TOPO, .data = {.topo = &topology}}};
     require(PMIx_server_init(&module, &given, 1), "start its server, which needs the loopback interface up");
-    describe_job(options);
 }
 
-Server::~Server() { PMIx_server_finalize(); }
-
-void Server::describe_job(const Options& options) {
+void describe_job(const std::string& name, const Options& options) {
     const std::uint32_t size = options.ranks();
     const std::string host = host_name();
     std::string everyone = "0";
@@ -92,38 +97,87 @@ void Server::describe_job(const Options& options) {
             one.add(PMIX_LOCAL_RANK, local_rank).add(PMIX_NODE_RANK, local_rank).add(PMIX_NODEID, 0U);
             job.add(PMIX_PROC_DATA, one);
         }
-    require(PMIx_server_register_nspace(process(name_, 0).nspace, static_cast<int>(size), job.data(),
+    require(PMIx_server_register_nspace(process(name, 0).nspace, static_cast<int>(size), job.data(),
                                         job.size(), nullptr, nullptr),
             "register the job");
 }
 
-std::vector<std::string> Server::admit(unsigned rank) {
-    const pmix_proc_t client = process(name_, rank);
-    require(PMIx_server_register_client(&client, geteuid(), getegid(), this, nullptr, nullptr),
-            "register a rank");
-    char** added = nullptr;
-    require(PMIx_server_setup_fork(&client, &added), "prepare a rank's environment");
-    // Without this, each process of a program built with Open MPI 4 takes itself for the whole job.
-    std::vector<std::string> variables{"OMPI_MCA_schizo=ompi"};
-    for (char** entry = added; *entry != nullptr; ++entry) {
-        variables.emplace_back(*entry);
-        std::free(*entry);
+// Gives rank 0's variables, a line each.
+std::string admit_ranks(const std::string& name, unsigned ranks, int& channel) {
+    pmix_proc_t client{};
+    for (unsigned rank = ranks; rank-- > 0;) {
+        client = process(name, rank);
+        // Requests are served in order, so only the last needs waiting for.
+        const pmix_op_cbfunc_t ignore = [](pmix_status_t, void*) {};
+        require(PMIx_server_register_client(&client, geteuid(), getegid(), &channel,
+                                            rank == 0 ? nullptr : ignore, nullptr),
+                "register a rank");
     }
-    std::free(added);
+    char** variables = nullptr;
+    require(PMIx_server_setup_fork(&client, &variables), "prepare the ranks' environment");
+    std::string lines;
+    for (; *variables != nullptr; ++variables) lines += fmt::format("{}\n", *variables);
+    return lines;
+}
+
+[[noreturn]] void serve(int channel, const Options& options, const Machine& machine) {
+    prctl(PR_SET_NAME, "ternrun-pmix");
+    std::string greeting;
+    try {
+        const std::string name = secret_name();
+        start_pmix(machine);
+        describe_job(name, options);
+        greeting = ready + admit_ranks(name, options.ranks(), channel);
+    } catch (const std::exception& error) {
+        greeting = failed + std::string(error.what());
+    }
+    send(channel, greeting.data(), greeting.size(), MSG_NOSIGNAL);
+    for (char unused = 0; recv(channel, &unused, 1, 0) < 0 && errno == EINTR;) continue;
+    _exit(EXIT_SUCCESS);
+}
+
+} // namespace
+
+Server::Server(const Options& options, const Machine& machine) {
+    std::array<int, 2> ends{};
+    checked(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
+    channel_ = Descriptor(ends[0]);
+    pid_ = checked(fork(), "start the PMIx server");
+    if (pid_ == 0) {
+        channel_ = {};
+        serve(ends[1], options, machine);
+    }
+    close(ends[1]);
+
+    std::array<char, 16384> greeting;
+    const ssize_t length = recv(channel_.get(), greeting.data(), greeting.size(), 0);
+    if (length <= 0) throw Refusal("the PMIx server crashed as it started", EXIT_FAILURE);
+    const std::string text(&greeting[1], length - 1);
+    if (greeting[0] == failed) throw Refusal(text, EXIT_FAILURE);
+    for (const std::string_view line : split(text, "\n")) variables_.emplace_back(line);
+    // Without this, each process of a program built with Open MPI 4 takes itself for the whole job.
+    variables_.emplace_back("OMPI_MCA_schizo=ompi");
+}
+
+Server::~Server() {
+    channel_ = {};
+    waitpid(pid_, nullptr, 0);
+}
+
+std::vector<std::string> Server::variables_for(unsigned rank) const {
+    std::vector<std::string> variables = variables_;
+    variables.push_back(fmt::format("PMIX_RANK={}", rank));
     return variables;
 }
 
-void Server::post(Event event) {
-    const std::scoped_lock lock(mutex_);
-    events_.push_back(event);
-    eventfd_write(doorbell_.get(), 1);
-}
-
 std::vector<Event> Server::take_events() {
-    const std::scoped_lock lock(mutex_);
-    eventfd_t rings = 0;
-    eventfd_read(doorbell_.get(), &rings);
-    return std::exchange(events_, {});
+    std::vector<Event> events;
+    Event event{};
+    ssize_t length = 0;
+    while ((length = recv(channel_.get(), &event, sizeof event, MSG_DONTWAIT)) > 0) events.push_back(event);
+    // The server is gone, and its clients end by themselves.
+    if (length == 0) channel_ = {};
+    return events;
 }
 
 void forget_outer_job() {

@@ -1,16 +1,17 @@
 // The job's PMIx server. It makes no file, so none is left however ternrun ends.
+//
+// It is a process of its own, because libpmix can hang or crash when several clients die during a fence,
+// which is just when ternrun has to report and clean up.
 #pragma once
 
 #include "base/descriptor.hpp"
 #include "tools/ternrun/placement.hpp"
 
-#include <mutex>
-
 namespace tern::run {
 
 // What a rank has told the server.
 struct Event {
-    enum class Kind : std::uint8_t { joined, finalized, aborted };
+    enum class Kind : std::uint32_t { joined, finalized, aborted };
 
     Kind kind;
     unsigned rank;
@@ -19,25 +20,24 @@ struct Event {
 
 class Server {
 public:
+    // Forks, and so must precede every thread.
     Server(const Options& options, const Machine& machine);
     Server(const Server&) = delete;
     ~Server();
 
-    // Admits the rank, and gives the variables that lead it here.
-    std::vector<std::string> admit(unsigned rank);
+    [[nodiscard]] pid_t pid() const { return pid_; }
+
+    // The variables that lead a rank here.
+    [[nodiscard]] std::vector<std::string> variables_for(unsigned rank) const;
 
     // Readable while there are events. A rank's events are here before it can go on.
-    [[nodiscard]] int descriptor() const { return doorbell_.get(); }
+    [[nodiscard]] int descriptor() const { return channel_.get(); }
     std::vector<Event> take_events();
 
 private:
-    void describe_job(const Options& options);
-    void post(Event event);
-
-    std::string name_;
-    Descriptor doorbell_;
-    std::mutex mutex_;
-    std::vector<Event> events_;
+    pid_t pid_ = 0;
+    Descriptor channel_; // the server ends when it closes
+    std::vector<std::string> variables_;
 };
 
 // Takes an enclosing job's PMIx server out of the environment, so that ternrun can run inside one.

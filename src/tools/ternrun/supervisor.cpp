@@ -50,7 +50,7 @@ void Supervisor::start_ranks(const std::vector<boot::CpuSet>& places) {
         for (unsigned copy = 0; copy < program.ranks; ++copy) {
             const auto rank = static_cast<unsigned>(ranks_.size());
             const pid_t pid = processes_.start({.program = program,
-                                                .variables = server_.admit(rank),
+                                                .variables = server_.variables_for(rank),
                                                 .cpus = places[rank],
                                                 .reads_input = rank == 0,
                                                 .streams = output_.open_streams(rank)});
