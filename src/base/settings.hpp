@@ -35,6 +35,9 @@ struct PortRange {
     std::uint16_t last;
 };
 
+enum class Bulk : std::uint8_t { automatic, rc, ud_zcopy, copy };
+enum class PathQuery : std::uint8_t { automatic, always, never };
+
 struct Settings {
 #define TERN_SETTING(field, type, fallback, range, when, help) type field{};
 #include "base/settings.def"

@@ -19,15 +19,4 @@ struct Adapters {
 // allowed or the port was named: then it throws Error, as it does for a wrong setting.
 Adapters open(Context& context, Address& own, BulkClient& client);
 
-struct PortReport {
-    std::string name;              // such as "mlx5_0:1"
-    std::string description;       // its fabric, state, speed and MTU
-    std::vector<std::string> gids; // each with its index, type and interface
-    bool chosen;                   // whether open() would use it
-    std::string reason;            // why, or why not
-};
-
-// Every port on this host. Throws Error for a wrong setting.
-std::vector<PortReport> survey(const Settings& settings);
-
 } // namespace tern::verbs
