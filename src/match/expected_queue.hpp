@@ -1,0 +1,56 @@
+// Receives that wait for their messages.
+#pragma once
+
+#include "match/index.hpp"
+
+namespace tern {
+
+// A receive is indexed only when a message passes it by, so messages that come in order hash nothing.
+// Every receive in `passed_` or `odd_` is older than every one in `fresh_`.
+class ExpectedQueue {
+public:
+    void push(Request& receive) { fresh_.push_back(receive); }
+
+    // Removes the oldest receive that admits the envelope, if any does.
+    Request* take(Envelope envelope) {
+        if (passed_count_ == 0 && !fresh_.empty()) [[likely]] {
+            Request& first = fresh_.front();
+            if (first.pattern().admits(envelope)) [[likely]] {
+                unlink(first);
+                return &first;
+            }
+        }
+        return search(envelope);
+    }
+
+    void erase(Request& receive);
+
+    [[nodiscard]] bool empty() const { return fresh_.empty() && passed_count_ == 0; }
+
+    // In no particular order. `visit` may erase the receive that it is given.
+    template <typename Visit>
+    void for_each(Visit visit) {
+        for (RequestList* list : {&passed_, &odd_, &fresh_})
+            for (auto receive = list->begin(); receive != list->end();) visit(*receive++);
+    }
+
+private:
+    struct Slot {
+        Shape shape;
+        std::size_t receives;
+    };
+
+    Request* search(Envelope envelope);
+    Request* oldest_passed(Envelope envelope);
+    void pass(Request& receive);
+
+    RequestList fresh_;
+    std::size_t passed_count_ = 0; // of both lists
+    RequestList passed_;
+    RequestList odd_; // of a shape that found no slot; its entry only gives its order
+    std::array<Slot, max_shapes> slots_{};
+    std::uint32_t live_slots_ = 0; // a bit each
+    Index index_;
+};
+
+} // namespace tern

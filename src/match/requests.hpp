@@ -1,0 +1,52 @@
+// The life of an endpoint's requests: started, completed, queued, retired.
+#pragma once
+
+#include "base/pool.hpp"
+#include "match/request.hpp"
+
+namespace tern {
+
+class Requests {
+public:
+    Request& start(Role role, Stage stage, PeerId peer, std::uint64_t tag, void* context) {
+        Request& request = pool_.acquire();
+        request.tag = tag;
+        request.context = context;
+        request.peer = peer;
+        request.state = {role, stage};
+        return request;
+    }
+
+    // The request is in no list, and has its result.
+    void complete(Request& request) {
+        request.state.stage = Stage::complete;
+        if (request.state.detached) [[unlikely]]
+            return release(request);
+        completed_.push_back(request);
+    }
+    void complete(Request& request, tern_result_t result) {
+        request.state.result = static_cast<std::int8_t>(result);
+        complete(request);
+    }
+
+    Request* oldest_completed() { return completed_.empty() ? nullptr : &completed_.front(); }
+
+    void retire(Request& request) {
+        unlink(request);
+        release(request);
+    }
+
+    void detach(Request& request) {
+        if (request.complete()) return retire(request);
+        request.state.detached = true;
+    }
+
+    // The request is in no list.
+    void release(Request& request) { pool_.release(request); }
+
+private:
+    Pool<Request> pool_;
+    RequestList completed_;
+};
+
+} // namespace tern
