@@ -51,6 +51,7 @@ AS_IF([test -n "$SANITIZER_FLAGS"],
          [AC_MSG_RESULT([no])
           TERN_MISSING([a compiler with these sanitizers], [clang libclang-rt-dev])])
      CXXFLAGS=$user_CXXFLAGS])
+AS_IF([test -n "$SANITIZER_FLAGS"], [AC_DEFINE([TERN_SANITIZED], [1], [Define if a sanitizer must see every copy.])])
 AC_SUBST([SANITIZER_FLAGS])
 AC_SUBST([SANITIZERS], [${enable_sanitizers#no}])
 AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZER_FLAGS"])

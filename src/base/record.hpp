@@ -23,7 +23,6 @@ enum class RecordKind : std::uint8_t {
     diagnosis, // between the endpoints that look for a deadlock
     bulk,      // between two bulk movers
     // Shared memory keeps these to itself.
-    shm_skip,
     shm_hello,
     shm_from,
     shm_enter,

@@ -1,0 +1,71 @@
+// The way to one local peer, as base/transport.hpp describes it.
+#pragma once
+
+#include "base/transport.hpp"
+#include "shm/door.hpp"
+#include "shm/segment.hpp"
+
+namespace tern::shm {
+
+// Records go through the peer's inbox until there have been enough to earn a private ring, and back to
+// the inbox if the peer evicts that ring for being idle. A record in the old place announces each move,
+// which keeps them in order.
+class Channel {
+public:
+    Channel(const Address& own, const Door& door, PeerId peer, EndpointId id)
+        : own_(own), door_(door), peer_(peer), id_(id) {}
+
+    static constexpr std::size_t max_payload() { return Ring::max_payload; }
+
+    [[gnu::always_inline]] bool try_send(RecordHeader header, Bytes payload,
+                                         Departure /*departure*/ = Departure::now) {
+        if (ring_ == nullptr) [[unlikely]]
+            return try_send_by_inbox(header, payload);
+        if (!reply_.try_write(header, payload, writer_.tail()) && !writer_.try_write(*ring_, header, payload))
+            return false;
+        wake();
+        return true;
+    }
+
+    std::size_t try_stream(Handle handle, Bytes bytes, Custody custody);
+
+    // Null until the peer has answered its door.
+    [[nodiscard]] Segment* segment() const { return segment_.get(); }
+    [[nodiscard]] pid_t process() const { return process_; }
+
+    // Whether the peer has exited or closed its endpoint since it answered its door.
+    bool has_died();
+
+private:
+    friend class Hub;
+
+    // No fence orders this load after the record's store, so a peer that is just falling asleep can be
+    // missed. Its first nap is short for that reason.
+    void wake() {
+        if (segment_->asleep.load(std::memory_order_relaxed)) [[unlikely]]
+            ring_bell();
+    }
+    [[gnu::cold]] void ring_bell();
+
+    bool try_send_by_inbox(RecordHeader header, Bytes payload);
+    bool write_to_inbox(RecordHeader header, Bytes payload);
+    void try_enter_ring();
+    void leave_ring();
+
+    Ring* ring_ = nullptr;
+    RingWriter writer_;
+    ReplyPort reply_;
+    SegmentMapping segment_;
+
+    const Address& own_;
+    const Door& door_;
+    PeerId peer_;
+    EndpointId id_;
+    pid_t process_ = 0;
+    std::uint32_t inbox_load_ = 0;
+    bool introduced_ = false;
+    bool sends_by_ring_ = false; // whether the peer has a ring in this endpoint's segment
+    bool condemned_ = false;
+};
+
+} // namespace tern::shm

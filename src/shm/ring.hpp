@@ -1,0 +1,175 @@
+// A queue of records in shared memory, for one writer and one reader at a time.
+//
+// A record starts on a slot, and its first word is its own ready flag: the transport bit equals the
+// parity of the lap. A short record is thus one cache-line transfer. A record that reaches the end of
+// the ring runs on into the overhang, so none is ever split.
+#pragma once
+
+#include "base/cpu.hpp"
+#include "base/record.hpp"
+
+#include <array>
+#include <atomic>
+
+namespace tern::shm {
+
+// Counts bytes from the ring's first use.
+using Position = std::uint64_t;
+
+struct Ring {
+    static constexpr std::size_t capacity = 256 * KiB;
+    static constexpr std::size_t slot = 32;
+    static constexpr std::size_t max_payload = 32 * KiB;
+    static constexpr std::size_t max_record = max_payload + 2 * cache_line;
+    // A payload longer than this starts on a line of its own, away from the flag that the reader polls.
+    static constexpr std::size_t packed_payload = 512;
+
+    alignas(apart) std::atomic<Position> consumed;
+    alignas(apart) std::array<std::byte, capacity + max_record> bytes;
+
+    std::byte* at(Position position) { return &bytes[position % capacity]; }
+    std::atomic_ref<std::uint32_t> flag(Position position) {
+        return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(at(position)));
+    }
+
+    // Zeroed memory is empty for the first lap.
+    static constexpr std::uint32_t ready_bit(Position position) {
+        return static_cast<std::uint32_t>(~position / (capacity / RecordHeader::transport_bit)) &
+               RecordHeader::transport_bit;
+    }
+    static constexpr Position payload_start(Position record, std::size_t length) {
+        return length <= packed_payload ? record + sizeof(RecordHeader) : (record | (cache_line - 1)) + 1;
+    }
+    static constexpr Position record_end(Position record, std::size_t length) {
+        return (payload_start(record, length) + length + slot - 1) / slot * slot;
+    }
+};
+
+// A header's first word is stored last, and makes the record visible.
+inline void publish(std::byte* place, RecordHeader header) {
+    std::memcpy(place + offsetof(RecordHeader, data), &header.data, sizeof header.data);
+    std::memcpy(place + offsetof(RecordHeader, tag), &header.tag, sizeof header.tag);
+    // Release: pairs with the reader's acquire of the same word.
+    std::atomic_ref(*reinterpret_cast<std::uint32_t*>(place)).store(header.word, std::memory_order_release);
+}
+
+inline RecordHeader header_at(const std::byte* place, std::uint32_t word) {
+    RecordHeader header{word & ~RecordHeader::transport_bit, 0, 0};
+    std::memcpy(&header.data, place + offsetof(RecordHeader, data), sizeof header.data);
+    std::memcpy(&header.tag, place + offsetof(RecordHeader, tag), sizeof header.tag);
+    return header;
+}
+
+// Holds no pointer, so that the writers of an inbox can share one. All zeros is its first state.
+class RingWriter {
+public:
+    [[nodiscard]] Position tail() const { return tail_; }
+
+    // Whether records of this many bytes, and the flag after them, fit.
+    bool has_room(Ring& ring, std::size_t bytes) {
+        if (tail_ + bytes < limit_) [[likely]]
+            return true;
+        // Acquire: pairs with the reader's release, after which it has left those bytes.
+        limit_ = ring.consumed.load(std::memory_order_acquire) + Ring::capacity;
+        return tail_ + bytes < limit_;
+    }
+
+    [[gnu::always_inline]] bool try_write(Ring& ring, RecordHeader header, Bytes payload) {
+        if (payload.size() > Ring::slot - sizeof header) return try_write_long(ring, header, payload);
+        if (!has_room(ring, Ring::slot)) [[unlikely]]
+            return false;
+        copy_bytes(ring.at(tail_) + sizeof header, payload);
+        commit(ring, header, tail_ + Ring::slot);
+        return true;
+    }
+
+    // Takes over from a writer that died, perhaps after publishing a record but before counting it.
+    void recover(Ring& ring) {
+        const std::uint32_t word = ring.flag(tail_).load();
+        if ((word & RecordHeader::transport_bit) == Ring::ready_bit(tail_))
+            tail_ = Ring::record_end(tail_, RecordHeader{word, 0, 0}.length());
+        stale_until_ = tail_ + Ring::max_record + Ring::capacity;
+    }
+
+private:
+    [[gnu::noinline]] bool try_write_long(Ring& ring, RecordHeader header, Bytes payload) {
+        const Position end = Ring::record_end(tail_, payload.size());
+        if (!has_room(ring, end - tail_)) return false;
+        std::byte* const record = ring.at(tail_);
+        std::byte* const place = record + (Ring::payload_start(tail_, payload.size()) - tail_);
+        if (payload.size() <= Ring::packed_payload) {
+            std::memcpy(place, payload.data(), payload.size());
+        } else {
+            prefetch_to_write(ring.at(end));
+            prefetch_to_write(record);
+            copy_over_shared(place, payload);
+        }
+        stale_until_ = end + Ring::capacity;
+        commit(ring, header, end);
+        return true;
+    }
+
+    [[gnu::always_inline]] void commit(Ring& ring, RecordHeader header, Position end) {
+        const Position start = tail_;
+        // Where the last lap left a header, that flag already says "not ready". Old payload could say
+        // anything. Relaxed: the reader looks there only after it has acquired this record.
+        if (end < stale_until_)
+            ring.flag(end).store(Ring::ready_bit(end) ^ RecordHeader::transport_bit,
+                                 std::memory_order_relaxed);
+        header.word |= Ring::ready_bit(start);
+        publish(ring.at(start), header);
+        tail_ = end;
+    }
+
+    Position tail_ = 0;
+    Position limit_ = 0;
+    Position stale_until_ = 0; // slots before this one may hold payload of the lap before
+};
+
+struct Record {
+    RecordHeader header;
+    Bytes payload;
+};
+
+class RingReader {
+public:
+    explicit RingReader(Ring& ring) : ring_(&ring) {}
+
+    [[nodiscard]] Ring& ring() const { return *ring_; }
+    [[nodiscard]] Position head() const { return head_; }
+
+    // Whether a record is ready; if so, `word` is its first word.
+    bool peek(std::uint32_t& word) const {
+        // Acquire: pairs with publish().
+        word = ring_->flag(head_).load(std::memory_order_acquire);
+        return (word & RecordHeader::transport_bit) == Ring::ready_bit(head_);
+    }
+
+    // The record that peek() found. Its payload is inside the ring whatever its header claims.
+    [[nodiscard]] Record front(std::uint32_t word) const {
+        const std::byte* const place = ring_->at(head_);
+        const RecordHeader header = header_at(place, word);
+        const std::size_t length = std::min(header.length(), Ring::max_payload);
+        return {header, {place + (Ring::payload_start(head_, length) - head_), length}};
+    }
+
+    // Returns whether it gave room back to the writer, which it does seldom, as that line is shared.
+    bool pop(const Record& record) {
+        head_ = Ring::record_end(head_, record.payload.size());
+        if (head_ < next_report_) [[likely]]
+            return false;
+        // Release: pairs with the acquire in has_room().
+        ring_->consumed.store(head_, std::memory_order_release);
+        next_report_ = head_ + report_every;
+        return true;
+    }
+
+private:
+    static constexpr std::size_t report_every = Ring::capacity / 8;
+
+    Ring* ring_;
+    Position head_ = 0;
+    Position next_report_ = report_every;
+};
+
+} // namespace tern::shm
