@@ -1,0 +1,70 @@
+// From an arriving record to the code that handles it.
+#include "protocol/protocol.hpp"
+
+namespace tern {
+
+void Protocol::receive_packed(PeerId source, Bytes records) {
+    while (!records.empty()) {
+        const auto header = take<RecordHeader>(records);
+        if (!header || header->length() > records.size()) [[unlikely]]
+            return reject(peer(source), RecordKind::none);
+        consume(source, *header, records.first(header->length()));
+        records = records.subspan(header->length());
+    }
+}
+
+void Protocol::receive(PeerId source, RecordHeader header, Bytes payload) {
+    consume(source, header, payload);
+}
+
+void Protocol::dispatch(Peer& sender, RecordHeader header, Bytes payload) {
+    ++activity_;
+    if (!sender.lost && !handle(sender, header, payload)) reject(sender, header.kind());
+}
+
+// Returns false if the record makes no sense.
+bool Protocol::handle(Peer& sender, RecordHeader header, Bytes payload) {
+    switch (header.kind()) {
+    case RecordKind::opening: return on_opening(sender, header, payload);
+    case RecordKind::piece: return on_piece(sender, header, payload);
+    case RecordKind::accept: return on_accept(sender, header, payload);
+    case RecordKind::done: return on_outcome(sender, header, TERN_OK);
+    case RecordKind::cancel: return on_cancel(sender, header);
+    case RecordKind::cancelled: return on_outcome(sender, header, TERN_CANCELLED);
+    case RecordKind::credit: return on_credit(sender, header.data);
+    case RecordKind::ask:
+        if (header.data > cost_of(max_eager)) return false;
+        credit_.on_ask(sender, header.data);
+        return true;
+    case RecordKind::recall:
+        outbox_.post(sender, RecordKind::release, std::exchange(sender.credit, 0));
+        return true;
+    case RecordKind::release: credit_.on_release(sender, header.data); return true;
+    case RecordKind::barrier:
+        if (header.data >= std::numeric_limits<decltype(barrier_rounds_)>::digits) return false;
+        barrier_rounds_ |= 1U << header.data;
+        return true;
+    case RecordKind::bulk: {
+        BulkMover* const mover = transports_.mover_of(sender.transport());
+        return mover != nullptr && mover->receive(sender.id, header, payload);
+    }
+    default: return false;
+    }
+}
+
+void Protocol::reject(const Peer& sender, RecordKind kind) {
+    if (context_.stats.records_malformed++ != 0) return;
+    context_.log(LogLevel::warn, "dropped a malformed record of kind {} from {}; any more are only counted",
+                 static_cast<int>(kind), describe(sender.id));
+}
+
+void Protocol::send_to_mover(PeerId destination, std::uint32_t data, std::uint64_t tag, Bytes payload) {
+    outbox_.post(peer(destination), RecordHeader::make(RecordKind::bulk, payload.size(), data, tag), payload);
+}
+
+void Protocol::signal_barrier(PeerId destination, std::uint32_t round) {
+    outbox_.post(peer(destination), RecordKind::barrier, round);
+    transports_.flush();
+}
+
+} // namespace tern

@@ -1,0 +1,122 @@
+// How requests end when their peer dies, or their own endpoint closes.
+#include "protocol/protocol.hpp"
+
+namespace tern {
+
+void Protocol::tick() {
+    expected_.for_each([this](Request& receive) {
+        if (!hopeless(receive.peer)) return depend_on(receive.peer);
+        expected_.erase(receive);
+        end_unmatched(receive, TERN_ERR_PEER_LOST);
+    });
+    handles_.for_each([this](const Request& request) { depend_on(request.peer); });
+    outbox_.for_each([this](const Backlog& backlog) { depend_on(backlog.peer->id); });
+
+    for (Peer* peer : std::exchange(watched_, {})) {
+        peer->watched = false;
+        if (!peer->lost) transports_.watch(peer->id, peer->transport());
+    }
+    if (shm::Hub* hub = transports_.hub()) hub->tick();
+    credit_.tick();
+    transports_.flush();
+}
+
+// One living peer is enough to keep an any-source receive hopeful, so only one is watched.
+void Protocol::depend_on(PeerId source) {
+    if (source == any_source) {
+        const auto cannot_send = [this](PeerId id) {
+            return lost_.contains(id) || directory_[id].id() == transports_.own().id();
+        };
+        while (first_alive_ < job_size_ && cannot_send(PeerId{first_alive_})) ++first_alive_;
+        if (first_alive_ == job_size_) return;
+        source = PeerId{first_alive_};
+    }
+    Peer& watched = peer(source);
+    if (!watched.watched) watched_.push_back(&watched);
+    watched.watched = true;
+}
+
+bool Protocol::hopeless(PeerId source) const {
+    if (lost_.empty()) return false;
+    return source == any_source ? peer_count() == job_size_ && lost_.size() + 1 == job_size_
+                                : lost_.contains(source);
+}
+
+std::string Protocol::explain_loss(PeerId peer) const {
+    if (peer == any_source) return "every other rank is lost; " + explain_loss(lost_.begin()->first);
+    return fmt::format("{} {}", describe(peer), lost_.at(peer));
+}
+
+void Protocol::lose(PeerId id, std::string_view reason) {
+    Peer& gone = peer(id);
+    if (gone.lost) return;
+    lost_.emplace(id, reason);
+    gone.lost = true;
+    gone.credit = 0;
+    ++activity_;
+    ++context_.stats.peers_lost;
+    if (context_.settings.log >= LogLevel::info) context_.log(LogLevel::info, "{}", explain_loss(id));
+
+    if (BulkMover* mover = transports_.mover_of(gone.transport())) mover->forget(id);
+    fail_sends(gone);
+    fail_receives(gone);
+    credit_.close_account(gone);
+}
+
+void Protocol::fail_sends(Peer& peer) {
+    const auto fail_send = [this](Request* send) { end_send(*send, TERN_ERR_PEER_LOST); };
+    if (Backlog* backlog = peer.backlog) {
+        backlog->controls.clear();
+        backlog->messages.clear_and_dispose(fail_send);
+        backlog->streams.clear_and_dispose(fail_send);
+        outbox_.tidy(*backlog);
+    }
+    handles_.for_each([&](Request& request) {
+        if (request.peer == peer.id && request.state.role == Role::send) fail_send(&request);
+    });
+}
+
+// Whole messages can still be received. Any other keeps its place, and fails the receive that takes it.
+void Protocol::fail_receives(Peer& peer) {
+    const auto fail_transfer = [&](Request& request) {
+        if (request.peer != peer.id || request.complete()) return;
+        request.state.result = TERN_ERR_PEER_LOST;
+        if (request.state.role == Role::receive) return end_receive(request);
+        request.state.stage = Stage::complete;
+        if (request.claimant != nullptr) deliver(request, *request.claimant);
+    };
+    if (Request* inflow = std::exchange(peer.inflow, nullptr)) fail_transfer(*inflow);
+    handles_.for_each(fail_transfer);
+    std::for_each(unexpected_.begin(), unexpected_.end(), fail_transfer);
+    std::ranges::for_each(claimed_, fail_transfer);
+    expected_.for_each([&](Request& receive) {
+        if (receive.peer != peer.id) return;
+        expected_.erase(receive);
+        end_unmatched(receive, TERN_ERR_PEER_LOST);
+    });
+}
+
+void Protocol::cancel_attached_sends() {
+    handles_.for_each([this](Request& request) {
+        if (request.state.role == Role::send && !request.state.detached) cancel(request);
+    });
+}
+
+void Protocol::discard_messages(const std::function<void(const Request&)>& note) {
+    const auto discard = [&](auto first, auto last, auto remove) {
+        while (first != last) {
+            Request& message = *first++;
+            if (message.state.stage == Stage::filling) continue;
+            note(message);
+            if (message.remote != Handle::none)
+                outbox_.post(peer(message.peer), RecordKind::cancelled, on_wire(message.remote));
+            remove(message);
+            drop(message);
+        }
+    };
+    discard(unexpected_.begin(), unexpected_.end(), [this](Request& message) { unexpected_.erase(message); });
+    discard(claimed_.begin(), claimed_.end(), [](Request& message) { unlink(message); });
+    transports_.flush();
+}
+
+} // namespace tern

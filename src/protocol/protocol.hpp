@@ -1,0 +1,286 @@
+// Tagged messages over any transport: eager and rendezvous, credit, cancelling, and lost peers.
+// Everything here runs under the endpoint's lock, and nothing blocks.
+#pragma once
+
+#include "match/expected_queue.hpp"
+#include "match/requests.hpp"
+#include "match/unexpected_queue.hpp"
+#include "protocol/credit_pool.hpp"
+#include "protocol/directory.hpp"
+#include "protocol/handles.hpp"
+#include "protocol/records.hpp"
+#include "protocol/transport_set.hpp"
+
+namespace tern {
+
+// A send, as the program asks for it.
+struct Outgoing {
+    Bytes payload;
+    std::uint64_t tag;
+    std::uint32_t data;
+};
+
+// What must have happened at the receiver before a send completes.
+enum class Assurance : std::uint8_t { none, arrived, matched };
+
+class Protocol final : public RecordSink, public BulkClient {
+public:
+    Protocol(Context& context, Reach reach);
+    ~Protocol();
+
+    TransportSet& transports() { return transports_; }
+    Requests& requests() { return requests_; }
+    ExpectedQueue& expected() { return expected_; }
+    UnexpectedQueue& unexpected() { return unexpected_; }
+    Outbox& outbox() { return outbox_; }
+
+    // ---- Peers (peers.cpp) ----
+
+    // Throws TERN_ERR_UNREACHABLE for an address of another version, or with no transport in common.
+    PeerId introduce(const Address& address) override;
+    [[nodiscard]] const Address& address_of(PeerId peer) const override { return directory_[peer]; }
+    [[nodiscard]] std::size_t peer_count() const { return peers_.size(); }
+    [[nodiscard]] std::optional<PeerId> self() const { return directory_.find(transports_.own().id()); }
+
+    // Its state is made on first use.
+    Peer& peer(PeerId id) {
+        Peer* const known = peers_[static_cast<std::size_t>(id)].get();
+        return known != nullptr ? *known : connect(id);
+    }
+
+    // ---- Sending (send.cpp) ----
+
+    // Sends the message as one record, if nothing stands in the way. The send is then complete.
+    [[gnu::always_inline]] bool try_send_now(Peer& peer, const Outgoing& message, Departure departure) {
+        if (peer.backlog != nullptr) [[unlikely]]
+            return false;
+        if (peer.transport() == Transport::shm) [[likely]]
+            return try_send_whole(peer, peer.shm(), message, departure);
+        return try_send_whole(peer, message, departure);
+    }
+
+    // The record of a send that try_send_now has made.
+    Request& sent(Peer& peer, const Outgoing& message, void* context) {
+        Request& send = start_send(peer, message, context);
+        requests_.complete(send);
+        return send;
+    }
+
+    Request& send(Peer& peer, const Outgoing& message, Assurance assurance, void* context);
+
+    // After try_send_now has failed: asks for what a later try will need.
+    void prepare_to_send(Peer& peer, std::size_t length);
+
+    // ---- Receiving (receive.cpp) ----
+
+    [[gnu::always_inline]] Request& post(MutableBytes buffer, const Pattern& pattern, void* context) {
+        Request& receive = start_receive(buffer, pattern, context);
+        if (unexpected_.size() == 0 && lost_.empty()) [[likely]]
+            expected_.push(receive);
+        else
+            match_or_post(receive);
+        return receive;
+    }
+
+    // The oldest unexpected message that the pattern admits.
+    Request* probe(const Pattern& pattern);
+    void claim(Request& message);
+    Request& receive_claimed(Request& message, MutableBytes buffer, void* context);
+
+    void cancel(Request& request);
+
+    // ---- Progress ----
+
+    [[gnu::always_inline]] bool poll_local() {
+        const bool progressed = transports_.poll_local(*this);
+        return outbox_.empty() ? progressed : send_backlogs() || progressed;
+    }
+
+    // Several times a second: looks for dead peers among those that requests depend on.
+    void tick();
+    void depend_on(PeerId source);
+
+    // For shared memory, which calls it directly. Returns false if no receive is left waiting.
+    [[gnu::always_inline]] bool consume(PeerId source, RecordHeader header, Bytes payload) {
+        Peer& sender = peer(source);
+        if (header.kind() != RecordKind::message) [[unlikely]] {
+            dispatch(sender, header, payload);
+            return true;
+        }
+        Request* const receive = expected_.take({header.tag, source});
+        if (receive == nullptr) [[unlikely]] {
+            keep(sender, header, payload);
+            return true;
+        }
+        copy_bytes(receive->buffer, payload.first(match(*receive, source, header, payload.size())));
+        requests_.complete(*receive);
+        credit_.spend(sender, payload.size());
+        return !expected_.empty();
+    }
+
+    // Rises with each unexpected message.
+    [[nodiscard]] std::uint64_t arrivals() const { return context_.stats.messages_unexpected; }
+    // Rises whenever a long message or a control record moves.
+    [[nodiscard]] std::uint64_t activity() const { return activity_; }
+    [[nodiscard]] bool sends_long_messages() const { return open_rendezvous_ != 0; }
+
+    // ---- Ending (loss.cpp) ----
+
+    void lose(PeerId peer, std::string_view reason) override;
+    // Whether nothing more can come from this source.
+    [[nodiscard]] bool hopeless(PeerId source) const;
+    // Why a request from or to this peer, or from any source, ended in TERN_ERR_PEER_LOST.
+    [[nodiscard]] std::string explain_loss(PeerId peer) const;
+    // "rank 3 on host b".
+    [[nodiscard]] std::string describe(PeerId peer) const;
+    // Set by an endpoint whose launcher knows the hosts' names.
+    std::function<std::string(PeerId)> host_names;
+    [[nodiscard]] std::string host_of(PeerId peer) const;
+
+    // Whether every message that was started has reached its destination, at least as an envelope.
+    [[nodiscard]] bool flushed() const { return outbox_.empty() && transports_.settled(); }
+    // Whether, beyond that, no transfer is open.
+    [[nodiscard]] bool quiet() const { return flushed() && handles_.empty(); }
+    void cancel_attached_sends();
+    // Drops the messages that no receive has taken, and releases their senders. `note` sees each first.
+    void discard_messages(const std::function<void(const Request&)>& note);
+
+    void signal_barrier(PeerId peer, std::uint32_t round);
+    [[nodiscard]] bool barrier_signalled(std::uint32_t round) const {
+        return (barrier_rounds_ >> round & 1U) != 0;
+    }
+
+private:
+    // send.cpp
+    template <typename Channel>
+    [[gnu::always_inline]] bool try_send_whole(Peer& peer, Channel& channel, const Outgoing& message,
+                                               Departure departure) {
+        const std::size_t length = message.payload.size();
+        const Transport transport = std::is_same_v<Channel, shm::Channel> ? Transport::shm : peer.transport();
+        if (length > channel.max_payload() || length >= threshold(transport) || cost_of(length) > peer.credit)
+            [[unlikely]]
+            return false;
+        const auto header = RecordHeader::make(RecordKind::message, length, message.data, message.tag);
+        if (!channel.try_send(header, message.payload, departure)) [[unlikely]]
+            return false;
+        peer.credit -= static_cast<std::uint32_t>(cost_of(length));
+        count_send(transport, length);
+        return true;
+    }
+    bool try_send_whole(Peer& peer, const Outgoing& message, Departure departure);
+
+    [[nodiscard]] std::size_t threshold(Transport transport) const {
+        return transport <= Transport::shm ? context_.settings.rndv_shm : context_.settings.rndv_net;
+    }
+
+    void count_send(Transport transport, std::size_t length) {
+        const auto add = [length](std::uint64_t& messages, std::uint64_t& bytes) {
+            ++messages, bytes += length;
+        };
+        Stats& stats = context_.stats;
+        switch (transport) {
+        case Transport::self: return add(stats.self_messages_sent, stats.self_bytes_sent);
+        case Transport::shm: return add(stats.shm_messages_sent, stats.shm_bytes_sent);
+        case Transport::verbs: return add(stats.verbs_messages_sent, stats.verbs_bytes_sent);
+        case Transport::udp: return add(stats.udp_messages_sent, stats.udp_bytes_sent);
+        }
+    }
+
+    Request& start_send(const Peer& peer, const Outgoing& message, void* context) {
+        Request& send = requests_.start(Role::send, Stage::queued, peer.id, message.tag, context);
+        send.payload = message.payload.data();
+        send.length = message.payload.size();
+        send.data = message.data;
+        return send;
+    }
+
+    bool send_backlogs();
+    bool send_backlog(Backlog& backlog);
+    bool send_messages(Backlog& backlog);
+    bool send_streams(Backlog& backlog);
+    bool awaits_credit(Peer& peer, std::size_t length);
+    bool open(Peer& peer, Request& send);
+    bool stream(Peer& peer, Request& send, std::size_t budget, Custody custody);
+    void end_stream(Peer& peer, Request& send);
+    void end_send(Request& send, tern_result_t result);
+    void ask_to_cancel(Peer& peer, const Request& send);
+    bool on_accept(Peer& peer, RecordHeader header, Bytes payload);
+    bool on_outcome(const Peer& peer, RecordHeader header, tern_result_t result);
+    static bool on_credit(Peer& peer, std::uint32_t amount);
+    Bytes lend(PeerId peer, Handle send) override;
+
+    // receive.cpp
+    Request& start_receive(MutableBytes buffer, const Pattern& pattern, void* context) {
+        Request& receive =
+            requests_.start(Role::receive, Stage::posted, pattern.source, pattern.tag, context);
+        receive.buffer = buffer.data();
+        receive.capacity = buffer.size();
+        receive.mask = pattern.mask;
+        return receive;
+    }
+
+    // Gives a receive its message's envelope, and returns how many of the bytes fit.
+    static std::size_t match(Request& receive, PeerId source, RecordHeader header, std::size_t length) {
+        receive.tag = header.tag;
+        receive.length = length;
+        receive.peer = source;
+        receive.data = header.data;
+        if (length <= receive.capacity) [[likely]]
+            return length;
+        receive.state.result = TERN_ERR_TRUNCATED;
+        return receive.capacity;
+    }
+
+    void match_or_post(Request& receive);
+    void keep(Peer& sender, RecordHeader header, Bytes payload);
+    Request& keep_envelope(const Peer& sender, RecordHeader header, std::size_t length, Stage stage);
+    void make_room(Request& message);
+    bool deliver(Request& message, Request& receive);
+    bool drop(Request& message);
+    void begin_rendezvous(Request& receive, Handle send, std::uint64_t address);
+    void accept(Request& receive, std::size_t from);
+    bool fill(Peer& sender, Request& request, Bytes piece);
+    void end_receive(Request& receive);
+    void end_unmatched(Request& receive, tern_result_t result);
+    bool on_opening(Peer& sender, RecordHeader header, Bytes payload);
+    bool on_piece(Peer& sender, RecordHeader header, Bytes payload);
+    bool on_cancel(Peer& sender, RecordHeader header);
+    void fetched(PeerId peer, Handle receive, std::size_t moved) override;
+
+    // dispatch.cpp
+    void receive_packed(PeerId peer, Bytes records) override;
+    void receive(PeerId peer, RecordHeader header, Bytes payload) override;
+    void dispatch(Peer& sender, RecordHeader header, Bytes payload);
+    bool handle(Peer& sender, RecordHeader header, Bytes payload);
+    void reject(const Peer& sender, RecordKind kind);
+    void send_to_mover(PeerId peer, std::uint32_t data, std::uint64_t tag, Bytes payload) override;
+
+    // peers.cpp
+    [[gnu::cold]] Peer& connect(PeerId id);
+
+    // loss.cpp
+    void fail_sends(Peer& peer);
+    void fail_receives(Peer& peer);
+
+    Context& context_;
+    std::vector<std::unique_ptr<Peer>> peers_; // null while silent
+    Requests requests_;
+    ExpectedQueue expected_;
+    UnexpectedQueue unexpected_;
+    RequestList claimed_; // messages that a matched probe took
+    std::unordered_map<PeerId, std::string> lost_;
+    Outbox outbox_;
+    Handles handles_;
+    Directory directory_;
+    TransportSet transports_;
+    CreditPool credit_;
+
+    std::size_t job_size_;
+    std::size_t open_rendezvous_ = 0;
+    std::uint64_t activity_ = 0;
+    std::uint32_t barrier_rounds_ = 0; // a bit each
+    std::vector<Peer*> watched_;
+    std::uint32_t first_alive_ = 0; // every other peer before this one is lost
+};
+
+} // namespace tern

@@ -1,0 +1,161 @@
+#include "protocol/transport_set.hpp"
+
+#include "base/error.hpp"
+#include "protocol/credit_pool.hpp"
+#include "udp/udp.hpp"
+#include "verbs/verbs.hpp"
+
+#include <sys/random.h>
+
+namespace tern {
+namespace {
+
+constexpr std::array by_preference{Transport::shm, Transport::verbs, Transport::udp};
+
+Address new_address(const Settings& settings, std::size_t job_size) {
+    Address address{};
+    address.version = wire_version;
+    address.allowance_log2 = allowance_log2(settings.unexpected_max, job_size) & 31U;
+    address.host = shm::host_identity();
+    checked(getrandom(&address.name, sizeof address.name, 0), "get random bytes");
+    checked(getrandom(&address.key, sizeof address.key, 0), "get random bytes");
+    return address;
+}
+
+} // namespace
+
+TransportSet::TransportSet(Context& context, Reach reach, RecordSink& sink, BulkClient& client,
+                           std::function<bool()> cores_are_busy)
+    : own_(new_address(context.settings, reach.job_size)), sink_(sink) {
+    const Settings& settings = context.settings;
+    if (settings.allows(Transport::shm)) {
+        own_.offer(Transport::shm);
+        hub_.emplace(context, own_, sink);
+        if (settings.shm_cross_memory)
+            cross_memory_.emplace(context, *hub_, client, std::move(cores_are_busy));
+        if (!reach.other_hosts) return;
+    }
+
+    // A network is made only once the address is complete.
+    verbs::Adapters adapters;
+    std::vector<std::unique_ptr<Link>> sockets;
+    if (settings.allows(Transport::verbs)) adapters = verbs::open(context, own_, client);
+    if (settings.allows(Transport::udp)) sockets = udp::open_links(context, own_);
+    const auto add = [&](Transport transport, auto links, std::unique_ptr<BulkMover> mover) {
+        if (links.empty()) return;
+        auto network =
+            std::make_unique<reliable::Network>(context, own_, std::move(links), sink, &Clock::now);
+        fabrics_.push_back({transport, std::move(network), std::move(mover)});
+    };
+    add(Transport::verbs, std::move(adapters.links), std::move(adapters.mover));
+    add(Transport::udp, std::move(sockets), nullptr);
+}
+
+TransportSet::~TransportSet() = default;
+
+std::optional<Transport> TransportSet::choose(const Address& other) const {
+    if (other.id() == own_.id()) return Transport::self;
+    for (const Transport transport : by_preference)
+        if (own_.offers(transport) && other.offers(transport) &&
+            (transport != Transport::shm || other.host == own_.host))
+            return transport;
+    return std::nullopt;
+}
+
+void TransportSet::expect(PeerId peer, Transport transport) {
+    if (transport == Transport::self)
+        self_ = peer;
+    else if (transport == Transport::shm)
+        has_local_peers_ = true;
+    else
+        networked_ = fabric_of(transport).used = true;
+}
+
+Path TransportSet::connect(PeerId peer, Transport transport) {
+    if (transport == Transport::self) return Path(loopback_);
+    if (transport == Transport::shm) return Path(hub_->channel(peer));
+    return {fabric_of(transport).network->channel(peer), transport};
+}
+
+TransportSet::Fabric& TransportSet::fabric_of(Transport transport) {
+    return *std::ranges::find(fabrics_, transport, &Fabric::transport);
+}
+
+BulkMover* TransportSet::mover_of(Transport transport) {
+    if (transport == Transport::self) return nullptr;
+    if (transport == Transport::shm) return cross_memory_ ? &*cross_memory_ : nullptr;
+    return own_.offers(transport) ? fabric_of(transport).mover.get() : nullptr;
+}
+
+// Shared memory watches every peer that it has a channel to.
+void TransportSet::watch(PeerId peer, Transport transport) {
+    if (transport >= Transport::verbs) fabric_of(transport).network->watch(peer);
+}
+
+bool TransportSet::poll_copies() {
+    loopback_.deliver(sink_, self_);
+    if (cross_memory_ && !cross_memory_->idle()) cross_memory_->poll(Clock::now());
+    return true;
+}
+
+bool TransportSet::poll_networks(bool unused_too) {
+    bool progressed = false;
+    for (Fabric& fabric : fabrics_) {
+        if (!fabric.used && !unused_too) continue;
+        progressed |= fabric.network->poll();
+        if (fabric.mover && fabric.mover->poll(Clock::now())) {
+            fabric.network->flush();
+            progressed = true;
+        }
+    }
+    return progressed;
+}
+
+void TransportSet::flush_networks() {
+    for (Fabric& fabric : fabrics_) fabric.network->flush();
+}
+
+bool TransportSet::take_held() {
+    bool held = false;
+    for (Fabric& fabric : fabrics_) held |= fabric.network->take_held();
+    return held;
+}
+
+Time TransportSet::arm(Time now, std::vector<int>& descriptors) {
+    Time due = never;
+    const auto add = [&](Time time, const std::vector<int>& more) {
+        due = std::min(due, time);
+        descriptors.insert(descriptors.end(), more.begin(), more.end());
+    };
+    if (hub_) {
+        hub_->arm();
+        hub_->add_descriptors(descriptors);
+    }
+    for (Fabric& fabric : fabrics_) {
+        add(fabric.network->arm(), fabric.network->descriptors());
+        if (fabric.mover) add(fabric.mover->arm(now), fabric.mover->descriptors());
+    }
+    return due;
+}
+
+bool TransportSet::settled() const {
+    return loopback_.empty() &&
+           std::ranges::all_of(fabrics_, [](const Fabric& fabric) { return fabric.network->settled(); });
+}
+
+void TransportSet::start_closing() {
+    for (Fabric& fabric : fabrics_) fabric.network->start_closing();
+}
+
+bool TransportSet::closed() const {
+    return std::ranges::all_of(fabrics_, [](const Fabric& fabric) { return fabric.network->closed(); });
+}
+
+std::string offered_by(const Address& address) {
+    std::string names;
+    for (const Transport transport : by_preference)
+        if (address.offers(transport)) names.append(names.empty() ? "" : ",").append(name_of(transport));
+    return names.empty() ? "none" : names;
+}
+
+} // namespace tern
