@@ -68,7 +68,8 @@ typedef struct tern_address {
 /* Opens an endpoint with no process manager and no peers. `options` is as for tern_init. */
 tern_result_t tern_open(const char* const* options, tern_endpoint_t** endpoint);
 
-/* Delivers what the endpoint still owes, and frees it with all its requests. */
+/* Delivers what the endpoint still owes, and frees it with all its requests. On an endpoint from
+ * tern_init this leaves the job without waiting for the other ranks, which see this one as lost. */
 tern_result_t tern_close(tern_endpoint_t* endpoint);
 
 tern_result_t tern_get_address(tern_endpoint_t* endpoint, tern_address_t* address);
@@ -110,6 +111,11 @@ typedef struct tern_status {
 #define TERN_SEND_SYNC UINT64_C(1)
 /* If the send is already complete when tern_isend returns, it makes no request and stores NULL. */
 #define TERN_SEND_ELIDE UINT64_C(2)
+/* Sends only if the send can complete at once, as short ones mostly can; otherwise tern_isend returns
+ * TERN_PENDING and sends nothing. It never makes a request, and `request` may be NULL. */
+#define TERN_SEND_TRY UINT64_C(4)
+/* The send completes only once the destination holds the whole message, matched or not. */
+#define TERN_SEND_CONFIRM UINT64_C(8)
 /* 32 bits that travel with the message, take no part in matching, and appear in its status. */
 #define TERN_SEND_DATA(value) ((uint64_t)(uint32_t)(value) << 32)
 

@@ -1,0 +1,189 @@
+// The protocol, made safe for threads and given ways to wait.
+#pragma once
+
+#include "boot/job.hpp"
+#include "endpoint/biased_lock.hpp"
+#include "endpoint/helper.hpp"
+#include "endpoint/patience.hpp"
+#include "endpoint/waiter.hpp"
+#include "protocol/protocol.hpp"
+
+// The C API's handle points at an endpoint.
+struct tern_endpoint {};
+
+namespace tern {
+
+// Nanoseconds, as the C API takes them: negative is for ever.
+using Timeout = std::int64_t;
+
+class Endpoint : public tern_endpoint {
+public:
+    enum class Start : std::uint8_t { alone, in_job };
+
+    Endpoint(Settings settings, Start start);
+    ~Endpoint();
+
+    // Holds the endpoint's lock. Everything below needs it.
+    class Entry {
+    public:
+        [[gnu::always_inline]] explicit Entry(Endpoint& endpoint) : endpoint_(endpoint) {
+            if (!endpoint.lock_.try_lock_as_favourite()) [[unlikely]]
+                endpoint.enter_slowly();
+        }
+        Entry(const Entry&) = delete;
+        [[gnu::always_inline]] ~Entry() {
+            if (endpoint_.lock_.held_as_favourite()) [[likely]]
+                endpoint_.lock_.unlock_as_favourite();
+            else
+                endpoint_.leave_slowly();
+        }
+
+    private:
+        Endpoint& endpoint_;
+    };
+
+    Context& context() { return context_; }
+    Protocol& protocol() { return protocol_; }
+    // Null if the endpoint was opened alone. It needs no lock.
+    boot::Job* job() { return job_.get(); }
+
+    // ---- Progress (progress.cpp) ----
+
+    // Polls every transport once, and says whether anything happened.
+    [[gnu::always_inline]] bool poll() {
+        note_progress();
+        const bool progressed = protocol_.poll_local();
+        return protocol_.transports().networked() ? poll_networks(false) || progressed : progressed;
+    }
+
+    // After an isend that a network may have held back.
+    void note_isend() {
+        if (protocol_.transports().networked() && protocol_.transports().take_held()) helper_.note_held();
+    }
+
+    // The descriptor for an event loop.
+    int arm();
+
+    // ---- Waiting (waiting.cpp) ----
+
+    // Makes progress until `ready()`, and returns false if the timeout passes first. Other threads get the
+    // lock meanwhile, and may call `ready` too. Running out of memory here ends the process: returning would
+    // leave a transfer holding the caller's buffer.
+    template <typename Ready>
+    [[gnu::always_inline]] bool wait(Ready ready, Timeout timeout, const Purpose& purpose) noexcept {
+        if (ready()) {
+            protocol_.transports().flush();
+            return true;
+        }
+        if (timeout == 0) {
+            const bool progressed = poll();
+            if (ready()) return true;
+            if (!progressed) patience_.note_fruitless_test();
+            return false;
+        }
+        return spin(ready) || wait_slowly(Condition(ready), timeout, purpose);
+    }
+
+    // ---- Ending (closing.cpp) ----
+
+    // Returns once every rank has called it.
+    void finalize();
+    void close();
+
+private:
+    // A few microseconds of polling, with nothing else in the loop.
+    template <typename Ready>
+    [[gnu::always_inline]] bool spin(Ready& ready) {
+        note_progress();
+        const bool networked = protocol_.transports().networked();
+        const Attendance attendance(*this);
+        for (int turns = patience_.crowded() ? 1
+                         : networked         ? network_turns
+                                             : local_turns;
+             turns != 0; --turns) {
+            bool progressed = protocol_.poll_local();
+            if (networked) progressed |= poll_networks_in_turn();
+            if (progressed && ready()) return true;
+            if (lock_.wanted()) [[unlikely]]
+                break;
+            if (!progressed) relax();
+        }
+        return false;
+    }
+
+    // Tells local receivers that this rank would answer them at once.
+    class Attendance {
+    public:
+        explicit Attendance(Endpoint& endpoint) : endpoint_(endpoint) {
+            endpoint.attending_->store(true, std::memory_order_relaxed);
+        }
+        Attendance(const Attendance&) = delete;
+        ~Attendance() { endpoint_.attending_->store(!endpoint_.waiters_.empty(), std::memory_order_relaxed); }
+
+    private:
+        Endpoint& endpoint_;
+    };
+
+    static constexpr int local_turns = 256;
+    static constexpr int network_turns = 32;
+    static constexpr unsigned local_turns_per_network = 16;
+
+    // progress.cpp
+    void note_progress() {
+        if (helper_.note_progress()) [[unlikely]]
+            mind_time(Clock::now());
+    }
+    [[gnu::noinline]] void enter_slowly();
+    [[gnu::noinline]] void leave_slowly() noexcept;
+    void tell_others();
+    bool poll_networks(bool unused_too);
+    bool poll_networks_in_turn();
+    bool poll_everything();
+    void mind_time(Time now);
+    bool prepare_to_sleep(Time now, Watch& watch);
+    void stand_in(Watch& watch);
+
+    // waiting.cpp
+    bool wait_slowly(Condition ready, Timeout timeout, const Purpose& purpose);
+    bool lead(Waiter& self);
+    void sleep(const Waiter& self, Time now);
+    void follow(Waiter& self);
+    void wake_followers();
+    void step_aside();
+
+    // closing.cpp
+    void barrier_in_band();
+    void fence();
+
+    BiasedLock lock_;
+    Context context_;
+    Signal leader_signal_; // outlives the job, whose thread may raise it
+    std::unique_ptr<boot::Job> job_;
+    Protocol protocol_;
+    Patience patience_;
+    unsigned turn_ = 0;
+    std::atomic<bool> unshared_attendance_ = false;
+    std::atomic<bool>* attending_ = &unshared_attendance_;
+
+    // One waiter polls, and wakes the others when they are ready or it leaves.
+    WaiterList waiters_;
+    Waiter* leader_ = nullptr;
+    std::optional<Time> leader_asleep_until_;
+
+    // How long the next sleep may last. It doubles while nothing happens.
+    Duration nap_{};
+    Time next_tick_{};
+    bool owes_helper_a_wake_ = false;
+
+    struct EventLoop {
+        Signal signal;
+        bool armed = false;
+        std::uint64_t arrivals_seen = 0;
+    };
+    std::unique_ptr<EventLoop> event_loop_;
+
+    // Last, so that its thread ends before anything that it uses.
+    Helper helper_;
+};
+
+} // namespace tern

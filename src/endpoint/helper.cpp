@@ -1,0 +1,71 @@
+#include "endpoint/helper.hpp"
+
+#include <csignal>
+
+namespace tern {
+namespace {
+
+// It takes over after one or two looks without progress.
+constexpr Duration look = 5ms;
+constexpr Duration brisk_look = 400us;
+constexpr unsigned brisk_looks = 64;
+
+// A thread inherits its creator's mask, and the program's signals belong to the program's threads.
+class SignalsBlocked {
+public:
+    SignalsBlocked() {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before_);
+    }
+    SignalsBlocked(const SignalsBlocked&) = delete;
+    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
+} // namespace
+
+void Helper::start() {
+    const SignalsBlocked blocked;
+    thread_ = std::thread([this] { run(); });
+}
+
+void Helper::stop() {
+    if (!thread_.joinable()) return;
+    stopping_ = true;
+    wake();
+    thread_.join();
+}
+
+void Helper::run() {
+    pthread_setname_np(pthread_self(), "tern-helper");
+    if (hub_ != nullptr) hub_->start_pulse();
+    Watch watch;
+    while (!stopping_) {
+        watch.descriptors.clear();
+        if (on_duty_) {
+            stand_in_(watch);
+            sleep(watch);
+        } else {
+            const Time next_look = watch.until = Clock::now() + (brisk_ ? brisk_look : look);
+            sleep(watch);
+            if (Clock::now() >= next_look && program_is_away()) on_duty_ = true;
+        }
+    }
+    if (hub_ != nullptr) hub_->stop_pulse();
+}
+
+bool Helper::program_is_away() {
+    if (held_.exchange(false)) looks_since_held_ = 0;
+    if (++looks_since_held_ > brisk_looks) brisk_ = false;
+    return !progressed_.exchange(false) && !waiting_;
+}
+
+void Helper::sleep(Watch& watch) {
+    if (hub_ != nullptr) watch.descriptors.push_back(hub_->listener());
+    if (sleep_until(watch.until, signal_, watch.descriptors) && hub_ != nullptr) hub_->answer_door();
+}
+
+} // namespace tern

@@ -1,0 +1,27 @@
+// A descriptor that one thread makes readable for another, and the sleep that it ends.
+#pragma once
+
+#include "base/clock.hpp"
+#include "base/descriptor.hpp"
+
+#include <span>
+
+namespace tern {
+
+class Signal {
+public:
+    Signal();
+
+    [[nodiscard]] int descriptor() const { return descriptor_.get(); }
+    void raise() const;
+    void clear() const;
+
+private:
+    Descriptor descriptor_;
+};
+
+// Until the signal, which it clears, or a descriptor is readable. It may return early. Returns whether the
+// last of the descriptors is readable.
+bool sleep_until(Time deadline, const Signal& signal, std::span<const int> descriptors);
+
+} // namespace tern
