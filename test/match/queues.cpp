@@ -4,6 +4,7 @@
 #include "match/unexpected_queue.hpp"
 #include "unit.hpp"
 
+#include <algorithm>
 #include <list>
 #include <random>
 
