@@ -18,6 +18,10 @@ AM_CFLAGS = $(common_flags)
 AM_CXXFLAGS = -std=c++20 -fvisibility-inlines-hidden $(common_flags)
 AM_LDFLAGS = -Wl,--gc-sections -Wl,-O1
 
+# Each source is compiled once: libtern.a, the only static library, takes the same objects as libtern.so.
+AM_LIBTOOLFLAGS = --tag=disable-static
+libtern_la_LIBTOOLFLAGS =
+
 # For shared libraries. Clang leaves a sanitizer's symbols for the program to define.
 if !SANITIZED
 no_undefined = -Wl,-z,defs
@@ -45,7 +49,9 @@ asan_tests =
 tsan_tests =
 fuzzers =
 CLEANFILES = $(EXTRA_PROGRAMS)
-EXTRA_DIST = src/libtern.map
+tidy_flags =
+BUILT_SOURCES =
+EXTRA_DIST = src/libtern.map docs $(notdir $(wildcard $(srcdir)/*.md))
 
 # ---- The library ----
 
@@ -82,3 +88,12 @@ include contrib/local.am
 include contrib/examples/local.am
 include man/local.am
 include test/local.am
+
+# ---- For contrib/lint and CI ----
+
+tidy = clang-tidy --quiet $(srcdir)/$* -- $(DEFS) -I. $(AM_CPPFLAGS) $(tidy_flags) -Werror -fno-caret-diagnostics
+%.tidy: $(BUILT_SOURCES)
+	$(tidy) $(if $(filter %.c,$*),$(AM_CFLAGS),$(AM_CXXFLAGS))
+
+# Compiles the libraries and ternrun, and links nothing.
+objects: $(libcore_la_OBJECTS) $(ternrun_OBJECTS)

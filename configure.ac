@@ -24,7 +24,7 @@ dnl ---- Compilers ----
 AC_PROG_CC
 AC_PROG_CXX
 AM_PROG_AR
-LT_INIT([disable-static pic-only])
+LT_INIT([pic-only])
 AC_LANG([C++])
 
 AC_MSG_CHECKING([whether $CXX supports C++20])

@@ -122,7 +122,7 @@ void Output::run() {
         std::erase_if(waiting_, [](const Stream* stream) { return stream->release == never; });
 
         if (messages.empty()) continue;
-        if (std::exchange(mid_line_[STDERR_FILENO], nullptr) != nullptr) messages.insert(0, "\n");
+        if (std::exchange(mid_line_[STDERR_FILENO], nullptr) != nullptr) write(STDERR_FILENO, "\n");
         write(STDERR_FILENO, messages);
     }
 }

@@ -1,0 +1,130 @@
+#!/bin/bash
+# However a job under ternrun ends, it ends soon, says why, and leaves nothing.
+# shellcheck disable=SC2016 # the ranks' shells expand these
+. "$(dirname "$0")/common.sh"
+side_by_side=4
+
+# reports STATUS PATTERN COMMAND...: and ternrun says nothing else.
+reports() {
+    exits "$1" "${@:3}"
+    says "^ternrun: $2"
+    lines 1 '^ternrun:'
+    none_named rank
+}
+
+test_a_crash() { reports 137 'rank 2 \(rank, pid [0-9]+\) was killed by SIGKILL' ternrun -n 6 rank crash 2; }
+test_a_crash_in_init() { reports 137 'rank 2 .* was killed' ternrun -n 6 rank crash-in-init 2; }
+test_an_exit_without_finalize() { reports 1 'rank 3 .* without calling tern_finalize' ternrun -n 4 rank no-finalize; }
+
+test_an_abort() {
+    for _ in {1..10}; do
+        reports 7 'rank 1 .* aborted the job with status 7' ternrun --keep-going -n 6 rank abort 1
+        lines 1 'the mesh is inside out'
+    done
+    exits 1 ternrun -n 2 rank abort-256
+    exits 1 rank abort-256
+}
+
+test_an_exit_before_init() {
+    reports 1 'rank 2 .* before calling tern_init' ternrun -n 2 rank : sleep 0.3
+    reports 1 'rank 0 .* before calling tern_init' ternrun --keep-going true : -n 2 sh -c 'sleep 0.3; exec rank'
+    reports 3 'rank 2 .* exited with status 3' ternrun -n 2 rank : sh -c 'exit 3'
+}
+
+test_the_ranks_last_words_come_before_the_report() {
+    exits 3 ternrun -n 1 sleep 30 : sh -c 'echo "no input file" >&2; exit 3'
+    [[ $(head -n 1 output) == 'no input file' ]]
+}
+
+test_a_failure_after_finalize_lets_the_others_finish() {
+    LINGER=1 reports 5 'rank 2 .* exited with status 5' ternrun --grace 0.5 -n 3 rank fail-late
+    lines 2 '^finished'
+}
+
+test_keep_going() {
+    reports 137 'rank 0 .* was killed' ternrun --keep-going -n 4 rank crash 0
+    lines 3 '^finished'
+    exits 137 ternrun --keep-going -n 3 rank crash-in-init 1
+    lines 2 'rank 1 on host .* published no address'
+}
+
+test_a_timeout() {
+    reports 124 'the job has run out of its 500 ?ms, with 2 of 3 ranks' ternrun --timeout 0.5s -n 2 sleep 60 : true
+    succeeds ternrun --timeout '1 MIN' -n 2 true
+}
+
+test_a_timeout_while_the_reader_stalls() {
+    { ternrun --timeout 0.3 -n 2 sh -c 'touch started; exec yes' 2>output || echo $? >status; } |
+        { soon test -e started && sleep 0.1 && soon none_named yes && cat >/dev/null; }
+    [[ $(<status) == 124 ]]
+}
+
+test_kills_ranks_that_ignore_it_or_are_stopped() {
+    exits 124 ternrun --timeout 0.3 --grace 0.2 sh -c 'trap "" TERM; sleep 600; :' : sh -c 'kill -STOP $$'
+    none_named sleep
+}
+
+test_ends_what_ranks_leave_behind() {
+    succeeds ternrun --grace 1 -n 2 sh -c '(sleep 0.1; echo late) & setsid sleep 600 &'
+    prints late late
+    none_named sleep
+}
+
+test_spares_the_children_of_its_shell() {
+    succeeds sh -c 'sleep 600 & exec ternrun --grace 0 -n 2 true'
+    pgrep --exact sleep
+}
+
+test_forwards_signals() {
+    local program='trap "echo usr1" USR1; trap "echo term; exit" TERM; echo ready; while :; do sleep 0.1; done'
+    start ternrun -n 3 sh -c "$program"
+    soon has_lines 3 ready
+    kill -USR1 "$started"
+    soon has_lines 3 usr1
+    kill -TERM "$started"
+    ends_with 143
+    prints {ready,usr1,term}{,,}
+}
+
+test_stops_and_continues() {
+    in_state() { (($(pgrep --count --runstates "$1" --exact rank) == 2)); }
+    start ternrun -n 2 rank hang
+    soon has_lines 2 ^rank
+    kill -TSTP "$started"
+    soon in_state T
+    soon pgrep --runstates T --exact ternrun
+    kill -CONT "$started"
+    soon in_state S
+}
+
+test_ctrl_c_reaches_each_rank_once() {
+    echo 'trap "echo interrupted" INT; echo ready; for i in 1 2 3 4 5 6 7 8 9; do sleep 0.1; done' >program
+    : >output
+    { soon has_lines 2 ready && printf '\3' && soon has_lines 2 interrupted; } |
+        exits 130 script -qec 'exec ternrun -n 2 sh program' /dev/null
+    lines 2 interrupted
+}
+
+test_ranks_do_not_outlive_it() {
+    # The last is beyond the kernel's reach, under a wrapper.
+    start ternrun -n 2 rank hang 0 : sh -c 'rank; :'
+    soon has_lines 3 ^rank
+    kill -KILL "$started"
+    soon none_named 'rank|ternrun.*'
+}
+
+killed_at_random() {
+    RANDOM=23
+    for ((round = 0; round < $1; ++round)); do
+        start setsid ternrun -n 4 "${@:2}"
+        sleep "0.0$((RANDOM % 6))$((RANDOM % 10))"
+        kill -KILL -- "-$started" "$started" 2>/dev/null || :
+        wait "$started" 2>/dev/null || :
+    done
+    soon none_named 'rank|suite|ternrun.*'
+    [[ -z $(find /dev/shm "$TMPDIR" -mindepth 1)$(tail -q -n +2 /proc/sysvipc/*) ]] || fail "something is left"
+}
+test_sigkill_leaves_nothing() { killed_at_random 20 rank hang; }
+full_test_sigkill_leaves_nothing_of_a_real_job() { killed_at_random 200 suite; }
+
+run_tests "$@"
