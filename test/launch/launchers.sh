@@ -1,9 +1,11 @@
 #!/bin/bash
-# Jobs under a real Slurm, and under PRRTE with its newer PMIx: `make check-launchers PRTERUN=PATH`.
+# Jobs under a real Slurm, and under PRRTE with its newer PMIx: `make check-launchers`.
 # `make check` leaves these out, since Debian's Slurm packages install services, and it has no PRRTE.
 . "$(dirname "$0")/common.sh"
 
-prterun=("${PRTERUN:-prterun}" --allow-run-as-root --map-by :OVERSUBSCRIBE)
+OPEN_MPI_5=${OPEN_MPI_5:-$("$SOURCE_DIR/contrib/conda-prefix" openmpi=5 mpi4py)} || exit
+export OPEN_MPI_5
+prterun=("$OPEN_MPI_5/bin/prterun" --allow-run-as-root --map-by :OVERSUBSCRIBE)
 
 test_prterun() {
     succeeds "${prterun[@]}" -n 6 rank
