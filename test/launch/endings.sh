@@ -86,8 +86,8 @@ test_forwards_signals() {
     prints {ready,usr1,term}{,,}
 }
 
+in_state() { (($(pgrep --count --runstates "$1" --exact rank) == 2)); }
 test_stops_and_continues() {
-    in_state() { (($(pgrep --count --runstates "$1" --exact rank) == 2)); }
     start ternrun -n 2 rank hang
     soon has_lines 2 ^rank
     kill -TSTP "$started"

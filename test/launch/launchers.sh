@@ -5,6 +5,11 @@
 
 OPEN_MPI_5=${OPEN_MPI_5:-$("$SOURCE_DIR/contrib/conda-prefix" openmpi=5 mpi4py)} || exit
 export OPEN_MPI_5
+
+# slurmd needs the real root.
+((EUID == 0)) || exec sudo --preserve-env bash "$0" "$@"
+enclosure=("${enclosure[@]/#--map-root-user/--uts}")
+
 prterun=("$OPEN_MPI_5/bin/prterun" --allow-run-as-root --map-by :OVERSUBSCRIBE)
 
 test_prterun() {
@@ -22,6 +27,8 @@ test_ranks_do_not_outlive_prterun() {
     kill -KILL "$started"
     soon none_named rank
 }
+
+is_idle() { [[ $(sinfo --noheader --format %t) == idle ]]; }
 
 # A cluster of one node, which ends with the test's namespaces.
 start_slurm() {
@@ -55,7 +62,6 @@ PartitionName=all Nodes=ALL Default=YES State=UP
 END
     slurmctld
     slurmd
-    is_idle() { [[ $(sinfo --noheader --format %t) == idle ]]; }
     soon is_idle
 }
 

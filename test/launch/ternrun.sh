@@ -26,7 +26,7 @@ test_help_and_version() {
     succeeds ternrun --version
     says '^ternrun \(Tern\) [0-9]+\.[0-9]+\.[0-9]+$'
     succeeds ternrun --help
-    for option in $(grep -Eo -e '--[a-z-]+' output); do
+    grep -Eo -e '--[a-z-]+' output | while read -r option; do
         grep -qF -e "${option//-/\\-}" "$SOURCE_DIR/man/ternrun.1" || fail "the manual lacks $option"
     done
 }
