@@ -21,6 +21,14 @@ using boot::require;
 constexpr char ready = '+';
 constexpr char failed = '-';
 
+constexpr std::array<std::pair<const char*, const char*>, 3> rank_defaults{{
+    // Without it, each process of a program built with Open MPI 4 takes itself for the whole job.
+    {"OMPI_MCA_schizo", "ompi"},
+    // Every rank would keep room for 512 events, and the tables to talk to servers older than PMIx 3.
+    {"PMIX_MCA_pmix_max_events", "16"},
+    {"PMIX_MCA_bfrops", "^v12,v20,v21"},
+}};
+
 // PMIx listens on the loopback interface, and believes whatever user a client claims to be. What keeps
 // other users out is that they cannot guess the job's name.
 std::string secret_name() {
@@ -155,8 +163,8 @@ Server::Server(const Options& options, const Machine& machine) {
     const std::string text(&greeting[1], length - 1);
     if (greeting[0] == failed) throw Refusal(text, EXIT_FAILURE);
     for (const std::string_view line : split(text, "\n")) variables_.emplace_back(line);
-    // Without this, each process of a program built with Open MPI 4 takes itself for the whole job.
-    variables_.emplace_back("OMPI_MCA_schizo=ompi");
+    for (const auto& [name, value] : rank_defaults)
+        if (std::getenv(name) == nullptr) variables_.push_back(fmt::format("{}={}", name, value));
 }
 
 Server::~Server() {
