@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <span>
 
 namespace tern::run {
 namespace {
@@ -81,17 +80,18 @@ void Supervisor::take_news() {
             on_signal(*signal);
     }
     reap(-1);
-    const auto quiet = std::ranges::stable_partition(exits, [](auto end) { return WIFSIGNALED(end.second); });
+    const auto quiet =
+        std::stable_partition(exits.begin(), exits.end(), [](auto end) { return WIFSIGNALED(end.second); });
 
     // Taken after the exits, so that they include all that those ranks said.
     const std::vector<Event> events = server_.take_events();
     const auto is_abort = [](const Event& event) { return event.kind == Event::Kind::aborted; };
     for (const Event& event : events)
         if (!is_abort(event)) on_event(event);
-    for (const auto& [pid, wait_status] : std::span(exits.begin(), quiet.begin())) on_exit(pid, wait_status);
+    for (auto end = exits.begin(); end != quiet; ++end) on_exit(end->first, end->second);
     for (const Event& event : events)
         if (is_abort(event)) on_event(event);
-    for (const auto& [pid, wait_status] : quiet) on_exit(pid, wait_status);
+    for (auto end = quiet; end != exits.end(); ++end) on_exit(end->first, end->second);
     check_for_absentee();
 }
 
