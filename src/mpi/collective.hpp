@@ -1,0 +1,155 @@
+// What the collective algorithms are made of.
+#pragma once
+
+#include "mpi/transfer.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace tern::mpi {
+
+// Each has a tag of its own, so that ranks which make different calls wait rather than mix up their data.
+enum class Collective : std::uint32_t {
+    barrier = 1,
+    broadcast,
+    gather,
+    scatter,
+    allgather,
+    alltoall,
+    reduce,
+    allreduce,
+    reduce_scatter,
+    scan,
+    split
+};
+
+// The ranks that take part in one collective call. Messages with no bytes are sent like any other.
+class Team {
+public:
+    Team(const Comm& comm, Collective call)
+        : size(comm.size), rank(comm.rank), members_(comm.members.data()),
+          tag_(static_cast<std::uint32_t>(call)) {}
+
+    // Some of a communicator's members, who agree on a tag.
+    Team(std::span<const Member> members, int own_rank, int tag)
+        : size(static_cast<int>(members.size())), rank(own_rank), members_(members.data()),
+          tag_(1U << 31 | tag) {}
+
+    // The rank that is `distance` further round the ring, for a distance between -size and size.
+    [[nodiscard]] int after(int start, MPI_Count distance) const {
+        const MPI_Count position = start + distance;
+        return static_cast<int>(position < 0       ? position + size
+                                : position >= size ? position - size
+                                                   : position);
+    }
+
+    // For both of these, a rank outside the team is MPI_PROC_NULL.
+    [[nodiscard]] Destination to(MPI_Count other) const {
+        if (other < 0 || other >= size) return {MPI_PROC_NULL, home(), 0, 0};
+        return {members_[other].peer, home(), native_tag(members_[other].context + 1, tag_),
+                TERN_SEND_DATA(rank)};
+    }
+
+    [[nodiscard]] Source from(MPI_Count other) const {
+        const int peer = other < 0 || other >= size ? MPI_PROC_NULL : members_[other].peer;
+        return {peer, home(), native_tag(home() + 1, tag_), TERN_EXACT_TAG};
+    }
+
+    void send(const Buffer& data, int other) const { mpi::send(data, to(other)); }
+    void receive(const Buffer& data, int other) const {
+        conclude(mpi::receive(data, from(other)), MPI_STATUS_IGNORE);
+    }
+
+    void exchange(const Buffer& out, MPI_Count next, const Buffer& in, MPI_Count previous) const {
+        conclude(mpi::exchange(out, to(next), in, from(previous)), MPI_STATUS_IGNORE);
+    }
+
+    int size;
+    int rank;
+
+private:
+    [[nodiscard]] Context home() const { return members_[rank].context; }
+
+    const Member* members_;
+    std::uint32_t tag_;
+};
+
+// Transfers that are started together and waited for together. Those with no bytes are left out.
+class Batch {
+public:
+    explicit Batch(const Team& team) : team_(team) {}
+
+    void send(const Buffer& data, int rank, Copy copy = Copy::if_scattered);
+    void receive(const Buffer& data, int rank);
+    void wait();
+
+private:
+    void keep(Transfer transfer);
+
+    const Team& team_;
+    std::vector<Transfer> transfers_;
+};
+
+// A k-nomial tree. Places count from the root, and each subtree is a range of them.
+class Tree {
+public:
+    Tree(const Team& team, int root, int radix)
+        : team_(team), root_(root), radix_(radix), place_(team.after(team.rank, -root)) {
+        while (reach_ < team.size && place_ % (reach_ * radix) == 0) reach_ *= radix;
+    }
+
+    [[nodiscard]] bool is_root() const { return place_ == 0; }
+    [[nodiscard]] int parent() const { return team_.after(root_, place_ - place_ % (reach_ * radix_)); }
+    [[nodiscard]] MPI_Count size() const { return std::min(reach_, team_.size - place_); }
+
+    // Both call visit(rank, its distance from this place, the size of its subtree).
+    void children_in_order(auto visit) const {
+        for (MPI_Count step = 1; step < reach_; step *= radix_) level(step, visit);
+    }
+
+    void largest_children_first(auto visit) const {
+        for (MPI_Count step = reach_ / radix_; step > 0; step /= radix_) level(step, visit);
+    }
+
+private:
+    void level(MPI_Count step, auto& visit) const {
+        for (MPI_Count offset = step; offset < std::min(step * radix_, size()); offset += step)
+            visit(team_.after(root_, place_ + offset), offset, std::min(step, size() - offset));
+    }
+
+    const Team& team_;
+    int root_;
+    MPI_Count radix_;
+    MPI_Count place_;
+    MPI_Count reach_ = 1;
+};
+
+// A short message costs its sender far less than it takes to arrive, so its tree is wide.
+inline int radix_for(std::size_t bytes) { return bytes <= 1024 ? 8 : bytes <= 8192 ? 4 : 2; }
+
+// Contiguous bytes, divided among the ranks in order.
+class Blocks {
+public:
+    Blocks(std::byte* data, std::size_t each, std::size_t total = SIZE_MAX)
+        : data_(data), each_(each), total_(total) {}
+    Blocks(std::byte* data, const std::vector<std::size_t>& starts) : data_(data), starts_(starts.data()) {}
+
+    [[nodiscard]] Buffer range(MPI_Count first, MPI_Count count = 1) const {
+        return {displaced(data_, static_cast<MPI_Aint>(start(first))), start(first + count) - start(first)};
+    }
+
+private:
+    [[nodiscard]] std::size_t start(MPI_Count rank) const {
+        return starts_ ? starts_[rank] : std::min(rank * each_, total_);
+    }
+
+    std::byte* data_;
+    std::size_t each_ = 0;
+    std::size_t total_ = 0;
+    const std::size_t* starts_ = nullptr;
+};
+
+// Each rank has its own block, and ends with all.
+void allgather(const Team& team, const Blocks& blocks);
+
+} // namespace tern::mpi

@@ -1,0 +1,17 @@
+// The process's one endpoint, which exists from MPI_Init to MPI_Finalize.
+#pragma once
+
+#include <tern/tern.h>
+
+#include <string>
+
+namespace tern::mpi {
+
+[[gnu::visibility("hidden")]] extern tern_endpoint_t* endpoint;
+
+// Throws before MPI_Init and after MPI_Finalize.
+void require_running();
+
+[[noreturn]] void abort_job(int status, const std::string& reason);
+
+} // namespace tern::mpi

@@ -1,0 +1,134 @@
+#include "mpi/transfer.hpp"
+
+#include <algorithm>
+
+namespace tern::mpi {
+namespace {
+
+Run run_of(const Buffer& buffer) {
+    if (!buffer.scattered) return {0, buffer.bytes};
+    const TypeMap& type = *buffer.scattered;
+    return type.run.repeated(static_cast<MPI_Count>(buffer.bytes) / type.size, type.extent());
+}
+
+bool brought_data(const Outcome& outcome) {
+    return outcome.result == TERN_OK || outcome.result == TERN_ERR_TRUNCATED;
+}
+
+} // namespace
+
+void Buffer::pack(std::byte* packed) const { mpi::pack(run_of(*this), data, packed); }
+
+void Buffer::unpack(std::span<const std::byte> packed) const {
+    mpi::unpack(run_of(*this), data, packed.first(std::min(packed.size(), bytes)));
+}
+
+void copy(const Buffer& from, const Buffer& to) {
+    if (from.bytes > to.bytes)
+        fail(MPI_ERR_TRUNCATE, "this rank's own {} bytes do not fit in a buffer of {}", from.bytes, to.bytes);
+    if (from.bytes == 0 || (from.data == to.data && from.scattered == to.scattered)) return;
+    if (to.scattered) return to.unpack({Image(from).load().data(), from.bytes});
+    if (from.scattered) return from.pack(to.data);
+    std::memmove(to.data, from.data, from.bytes);
+}
+
+Failure failure_of(const Outcome& outcome) {
+    auto home = static_cast<Context>(number(outcome.context) >> context_shift);
+    if (home == context_of_message) home = static_cast<Context>(outcome.tag >> context_shift);
+    std::string message = tern_error_message();
+    if (outcome.result == TERN_ERR_TRUNCATED) {
+        const bool is_collective = (outcome.tag >> context_shift) % 2 == 1;
+        const std::string what =
+            is_collective ? "in a collective call" : fmt::format("with tag {}", int(outcome.tag));
+        message = fmt::format("rank {} sent {} bytes {}, but the buffer holds only {}", outcome.data,
+                              outcome.length, what, std::uint32_t(number(outcome.context)));
+    }
+    return {error_class(outcome.result), message, communicator_of(home)};
+}
+
+void fail(const Outcome& outcome) { throw failure_of(outcome); }
+
+Buffer Transfer::stage(bool for_receive) {
+    staging_.reset(new std::byte[buffer_.bytes]);
+    if (for_receive)
+        type_ = buffer_.scattered->shared_from_this();
+    else
+        buffer_.pack(staging_.get());
+    return {staging_.get(), buffer_.bytes};
+}
+
+Transfer::Transfer(const Buffer& from, const Destination& to, Copy copy) : buffer_(from) {
+    if (to.peer == MPI_PROC_NULL) return;
+    request_ = start_send(from.scattered || copy == Copy::always ? stage(false) : from, to);
+    if (!request_) staging_.reset();
+}
+
+Transfer::Transfer(const Buffer& to, const Source& from) : buffer_(to), outcome_(no_peer_outcome) {
+    if (from.peer != MPI_PROC_NULL) request_ = start_receive(to.scattered ? stage(true) : to, from);
+}
+
+Transfer::Transfer(const Buffer& to, MPI_Message handle) : buffer_(to), outcome_(no_peer_outcome) {
+    if (handle == MPI_MESSAGE_NO_PROC) return;
+    if (is_predefined(handle)) fail(MPI_ERR_REQUEST, "the message is null, or has already been received");
+    auto* message = reinterpret_cast<tern_message_t*>(handle);
+    const Buffer landing = to.scattered ? stage(true) : to;
+    check(tern_imrecv(endpoint, landing.data, landing.bytes, &message, memo(context_of_message, to.bytes),
+                      &request_));
+}
+
+Transfer& Transfer::operator=(Transfer&& other) noexcept {
+    std::swap(request_, other.request_);
+    std::swap(buffer_, other.buffer_);
+    std::swap(staging_, other.staging_);
+    std::swap(type_, other.type_);
+    std::swap(outcome_, other.outcome_);
+    return *this;
+}
+
+bool Transfer::poll(std::int64_t timeout) {
+    if (!request_) return true;
+    const Outcome outcome =
+        outcome_of([&](Outcome* result) { return tern_wait_for(endpoint, &request_, timeout, result); });
+    if (outcome.result != TERN_PENDING) finish(outcome);
+    return !request_;
+}
+
+void Transfer::finish(const Outcome& outcome) {
+    request_ = nullptr;
+    outcome_ = outcome;
+    if (must_unpack() && brought_data(outcome))
+        buffer_.unpack({staging_.get(), std::min(outcome.length, bytes())});
+    staging_.reset();
+    type_.reset();
+}
+
+void Transfer::detach() { check(tern_detach(endpoint, &request_)); }
+
+void Transfer::withdraw() noexcept {
+    Outcome outcome = empty_outcome;
+    tern_cancel(endpoint, request_);
+    tern_wait(endpoint, &request_, &outcome);
+    finish(outcome);
+}
+
+void send_staged(Buffer from, Destination to) {
+    if (to.peer != MPI_PROC_NULL) send(Image(from).load().whole(), to);
+}
+
+Outcome receive_staged(Buffer to, Source from) {
+    if (from.peer == MPI_PROC_NULL) return no_peer_outcome;
+    Image image(to);
+    const Outcome outcome = receive(image.whole(), from);
+    if (brought_data(outcome)) image.store(outcome.length);
+    return outcome;
+}
+
+// The send goes first, so that it is on its way soonest.
+Outcome exchange(const Buffer& out, const Destination& to, const Buffer& in, const Source& from, Copy copy) {
+    Transfer sending(out, to, copy);
+    const Outcome received = receive(in, from);
+    sending.poll(TERN_FOREVER);
+    return sending.outcome().result < 0 ? sending.outcome() : received;
+}
+
+} // namespace tern::mpi
