@@ -82,6 +82,8 @@ public:
     // Before a sleep: makes the next datagram or event leave one of descriptors() readable, and clears what
     // woke the last sleep. One more receive() follows before the sleep.
     virtual void arm() {}
+    // When to call receive() at the latest, for work that no descriptor announces.
+    [[nodiscard]] virtual Time due() const { return never; }
     [[nodiscard]] virtual std::vector<int> descriptors() const = 0;
 };
 

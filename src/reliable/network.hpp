@@ -13,12 +13,48 @@ class Link;
 
 namespace tern::reliable {
 
+class Engine;
+
 // The way to one peer, as base/transport.hpp describes it. It lives as long as its network.
 class Channel {
 public:
-    [[nodiscard]] std::size_t max_payload() const;
-    bool try_send(RecordHeader header, Bytes payload, Departure departure);
+    Channel(const Channel&) = delete;
+
+    // It follows the path's MTU. A payload that it once allowed is always taken.
+    [[nodiscard]] std::size_t max_payload() const { return max_payload_; }
+
+    bool try_send(RecordHeader header, Bytes payload, Departure departure) {
+        if (departure == Departure::now || sizeof header + payload.size() > room_)
+            return send_slowly(header, payload, departure);
+        append(header, payload);
+        return true;
+    }
+
     std::size_t try_stream(Handle handle, Bytes bytes, Custody custody);
+
+protected:
+    Channel() = default;
+    ~Channel() = default;
+
+private:
+    friend Engine;
+
+    bool send_slowly(RecordHeader header, Bytes payload, Departure departure);
+
+    void append(RecordHeader header, Bytes payload) {
+        std::byte* const start = cursor_;
+        const std::size_t size = sizeof header + payload.size();
+        cursor_ += size;
+        room_ = static_cast<std::uint16_t>(room_ - size);
+        std::memcpy(start, &header, sizeof header);
+        copy_bytes(start + sizeof header, payload);
+    }
+
+    // The free end of the open packet, if there is one. Something is always due to send an open packet:
+    // a flush, or the acknowledgement that opens the window.
+    std::byte* cursor_ = nullptr;
+    std::uint16_t room_ = 0;
+    std::uint16_t max_payload_ = guaranteed_payload;
 };
 
 class Network {
@@ -54,6 +90,9 @@ public:
     // have gone. A job whose ranks have all settled needs neither.
     void start_closing();
     [[nodiscard]] bool closed() const;
+
+private:
+    std::unique_ptr<Engine> engine_;
 };
 
 } // namespace tern::reliable

@@ -1,0 +1,59 @@
+// Decides whether an isend may wait for the rest of a burst.
+#pragma once
+
+#include "base/clock.hpp"
+
+#include <algorithm>
+
+namespace tern::reliable {
+
+class Channel;
+
+// A burst is a run of isends to one peer, back to back, with no wait or test between them. Its first message
+// leaves at once. The others are held only if the program came back promptly after its recent bursts,
+// which is measured whether they were held or not.
+class Burst {
+public:
+    [[nodiscard]] bool active() const { return channel_ != nullptr; }
+    [[nodiscard]] bool may_hold() const { return lateness_ <= late_cost; }
+
+    // An isend has just left by itself.
+    void start(const Channel& channel, Time now) {
+        channel_ = &channel;
+        last_seen_ = now;
+    }
+
+    // Whether this isend belongs to the burst. Those that fit the open packet are not seen here.
+    template <typename ReadClock>
+    bool joins(const Channel& channel, ReadClock now) {
+        if (&channel != channel_) return false;
+        const Time time = now();
+        if (time - last_seen_ > (grown_ && may_hold() ? prompt : back_to_back)) return false;
+        last_seen_ = time;
+        grown_ = true;
+        return true;
+    }
+
+    template <typename ReadClock>
+    void end(ReadClock now) {
+        if (grown_) {
+            const bool late = now() - last_seen_ > prompt;
+            lateness_ = std::clamp(lateness_ + (late ? late_cost : -1), 0, 4 * late_cost);
+        }
+        channel_ = nullptr;
+        grown_ = false;
+    }
+
+private:
+    static constexpr Duration back_to_back = 5us;
+    static constexpr Duration prompt = 20us;
+    // A single late return is forgiven: an interrupt causes that.
+    static constexpr int late_cost = 4;
+
+    const Channel* channel_ = nullptr;
+    Time last_seen_;
+    bool grown_ = false;
+    int lateness_ = late_cost + 1; // a program has to come back once before anything is held
+};
+
+} // namespace tern::reliable

@@ -1,0 +1,107 @@
+// What happens when time passes. Only flows are timed, so idle peers cost nothing.
+#include "reliable/engine.hpp"
+
+namespace tern::reliable {
+namespace {
+
+// A peer is probed at least this often before it is given up.
+constexpr int least_probes = 16;
+constexpr std::uint8_t most_doublings = 24;
+// A timer that fires later than this shows that this process was stopped, which is not the peer's silence.
+constexpr Duration most_lateness = 5ms;
+
+} // namespace
+
+void Engine::set_timer(Flow& flow, Time time) {
+    flow.timer_hook.unlink();
+    flow.timer = time;
+    if (time != never) timers_.insert(flow);
+}
+
+Time Engine::deadline(const Flow& flow) const {
+    Time time = flow.retry_at;
+    for (const Lane& lane : std::span(flow.lanes).first(rails_.size()))
+        time = std::min({time, lane.timeout_at, lane.loss_at, lane.ack_at});
+    return time;
+}
+
+// A flow that only holds early packets needs no timer: the sender will bring the missing one.
+void Engine::reschedule(Flow& flow) {
+    const Time time = deadline(flow);
+    if (time == never && flow.queue.packets.empty() && flow.early.empty())
+        retire(flow);
+    else
+        set_timer(flow, time);
+}
+
+void Engine::run_timers() {
+    timers_put_off_ = 0;
+    // Sending reads the clock; what falls due meanwhile waits until the links have been read again.
+    const Time limit = now_;
+    while (next_timer() <= limit) {
+        Flow& flow = *timers_.begin();
+        Peer& peer = *flow.peer;
+        if (flow.retry_at <= limit) flow.retry_at = never;
+        for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
+            if (flow.lanes[rail].loss_at <= limit)
+                detect_losses(peer, rail);
+            else if (flow.lanes[rail].timeout_at <= limit)
+                time_out(peer, rail);
+        }
+        transmit(peer);
+        send_acks(peer, limit);
+        reschedule(flow);
+    }
+}
+
+Duration Engine::timeout(Peer& peer, std::size_t rail) const {
+    const Path& path = peer.path(rail);
+    const Duration first = std::max(path.round_trip.bound() + settings_.ack_delay, settings_.resend_min);
+    if (path.timeouts == 0 && first <= 1ms) [[likely]]
+        return std::min(first, settings_.resend_max);
+    return std::min({first * (1 << path.timeouts), settings_.resend_max, patience(peer) / least_probes});
+}
+
+void Engine::start_timeout(Peer& peer, std::size_t rail) {
+    Lane& lane = peer.flow->lanes[rail];
+    lane.timeout_at = lane.in_flight != 0 || lane.asking ? now_ + timeout(peer, rail) : never;
+    schedule(*peer.flow, lane.timeout_at);
+}
+
+// Silence is not taken for congestion, since the peer may be computing: one packet is resent, and the
+// window stays as it is until the reply shows what was really lost.
+void Engine::time_out(Peer& peer, std::size_t rail) {
+    Flow& flow = *peer.flow;
+    Lane& lane = flow.lanes[rail];
+    Path& path = peer.path(rail);
+    ++stats_.resend_timeouts;
+    lane.silence += timeout(peer, rail) + std::min<Duration>(now_ - lane.timeout_at, most_lateness);
+    if (lane.silence >= patience(peer)) return give_up(peer, rail);
+
+    const bool again = path.timeouts != 0;
+    if (path.timeouts < most_doublings) ++path.timeouts;
+    if (peer.further && !usable(peer, rail)) {
+        fail_over(peer);
+        if (lane.timeout_at == never) return;
+        check_rails(peer);
+    }
+
+    auto& packets = flow.queue.packets;
+    const auto oldest = std::find_if(packets.begin(), packets.end(),
+                                     [&](const Outgoing& packet) { return packet.flying_on(rail); });
+    bool in_doubt = lane.asking;
+    if (oldest != packets.end()) {
+        if (!again) {
+            lane.overdue_sent = oldest->sent;
+            lane.overdue_turn = oldest->turn;
+        }
+        // A short probe may pass where the packet cannot.
+        in_doubt |= again || oldest->losses != 0;
+        mark_lost(flow, *oldest);
+        send_batch(peer, rail, 1);
+    }
+    if (in_doubt) send_question(peer, rail);
+    start_timeout(peer, rail);
+}
+
+} // namespace tern::reliable

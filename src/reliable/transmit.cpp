@@ -1,0 +1,233 @@
+// Puts packets on the links. Headers are written as a packet leaves, so a resend carries a fresh ack.
+#include "reliable/engine.hpp"
+
+namespace tern::reliable {
+namespace {
+
+constexpr Duration least_retry_delay = 2us;
+constexpr Duration greatest_retry_delay = 1ms;
+
+RecordHeader piece_header(const Outgoing& packet) {
+    return RecordHeader::make(RecordKind::piece, packet.size, static_cast<std::uint32_t>(packet.handle));
+}
+
+std::byte* write(std::byte* to, Bytes bytes) {
+    std::memcpy(to, bytes.data(), bytes.size());
+    return to + bytes.size();
+}
+
+// A packet with this header has left: unless it lacks a bitmap, no separate ack is needed.
+void note_acknowledged(Lane& lane, const Header& header) {
+    if (header.has(flag::holds_more)) return;
+    lane.ack_at = never;
+    lane.unacknowledged = 0;
+}
+
+} // namespace
+
+Header Engine::header_for(Peer& peer, std::size_t rail, Kind kind) const {
+    const Path& path = peer.path(rail);
+    const bool holds_more = kind != Kind::ack && !peer.flow->early.empty();
+    const auto flags = static_cast<std::uint8_t>((peer.knows_us ? 0 : flag::introduces) |
+                                                 (holds_more ? flag::holds_more : 0));
+    return {.version = wire_version,
+            .kind = kind,
+            .flags = flags,
+            .key = peer.flow->key,
+            .sender = own_.name,
+            .window = rails_[rail].share,
+            .ack = peer.expected,
+            .turn = path.turn,
+            .echo = path.echo};
+}
+
+// Returns the end of what it wrote.
+std::byte* Engine::write_head(std::byte* to, const Header& header) const {
+    to = write(to, bytes_of(header));
+    return header.has(flag::introduces) ? write(to, std::as_bytes(std::span(&own_, 1))) : to;
+}
+
+std::size_t Engine::window(Peer& peer, std::size_t rail) const {
+    const Path& path = peer.path(rail);
+    return std::min<std::size_t>({path.window.size(), path.peer_window, settings_.send_window});
+}
+
+// A path with a smaller MTU than its link's takes more packets at a time.
+std::size_t Engine::batch(Peer& peer, std::size_t rail) const {
+    const LinkTraits& traits = rails_[rail].traits;
+    return std::clamp<std::size_t>(traits.batch * traits.mtu / peer.path(rail).mtu.size(), 1, greatest_batch);
+}
+
+void Engine::transmit(Peer& peer) {
+    Flow& flow = *peer.flow;
+    if (flow.queue.waiting() == 0) return;
+    unsigned refused = 0; // a bit for each rail
+    do {
+        const std::optional<std::size_t> rail = peer.further ? choose_rail(peer, refused) : 0;
+        if (!rail) break;
+        const std::size_t allowed = window(peer, *rail);
+        const std::size_t in_flight = flow.lanes[*rail].in_flight;
+        if (in_flight >= allowed) break;
+        if (!send_batch(peer, *rail, allowed - in_flight)) refused |= 1U << *rail;
+    } while (flow.queue.waiting() != 0 && (refused == 0 || peer.further));
+    if (peer.further) check_rails(peer);
+}
+
+// Sends lost packets and then new ones. False if the rail refused any, in which case a retry is due.
+bool Engine::send_batch(Peer& peer, std::size_t rail, std::size_t most) {
+    Flow& flow = *peer.flow;
+    SendQueue& queue = flow.queue;
+    Lane& lane = flow.lanes[rail];
+    Path& path = peer.path(rail);
+    std::optional<Pacer>& pacer = rails_[rail].pacer;
+
+    most = std::min({most, queue.waiting(), batch(peer, rail)});
+    if (pacer) {
+        if (read_clock() < pacer->ready_at()) {
+            flow.retry_at = std::min(flow.retry_at, pacer->ready_at());
+            schedule(flow, flow.retry_at);
+            return false;
+        }
+        most = std::min(most, pacer->burst(path.mtu.size()));
+    }
+    if (most == queue.waiting()) seal(peer);
+
+    // Acks cost as much as data, so one is asked for only when this side will soon have to wait.
+    const std::size_t allowed = window(peer, rail);
+    const bool filling = 2 * (lane.in_flight + most) >= allowed || 2 * queue.sent >= settings_.send_window;
+    const bool wants_ack = (filling && 4 * (lane.since_ack_wanted + most) >= allowed) || queue.lost != 0 ||
+                           send_pool_.exhausted();
+
+    Header header = header_for(peer, rail, Kind::data);
+    std::array<Outgoing*, greatest_batch> chosen;
+    std::size_t count = 0;
+    std::size_t taken = 0;
+    bool whole = true;
+    for (std::size_t index = 0; count < most; ++index) {
+        if (count == queue.lost) index = queue.sent;
+        Outgoing& packet = queue.packets[index];
+        if (index < queue.sent && packet.state != Outgoing::State::lost) continue;
+
+        whole = peer.overhead() + packet.records_size() <= path.mtu.size();
+        if (!whole && count != 0) break;
+        header.sequence = peer.oldest + static_cast<Sequence>(index);
+        ++header.turn;
+        if (wants_ack && (count + 1 == most || !whole)) header.flags |= flag::wants_ack;
+        chosen[count++] = &packet;
+        if (!whole) break;
+        datagrams_[count - 1] = frame(packet, header, count - 1);
+    }
+    if (!whole && count == 1 && peer.overhead() + chosen[0]->records_size() > path.mtu.size()) {
+        taken = send_fragments(peer, rail, *chosen[0], header) ? 1 : 0;
+    } else {
+        taken = rails_[rail].link->send(path.route, std::span(datagrams_).first(count));
+        stats_.packets_sent += taken;
+    }
+
+    read_clock();
+    for (std::size_t i = 0; i < taken; ++i) note_sent(peer, rail, *chosen[i]);
+    if (taken != 0) {
+        note_acknowledged(lane, header);
+        if (header.has(flag::wants_ack) && taken == count) lane.since_ack_wanted = 0;
+        lane.window_in_use = 2 * lane.in_flight >= path.window.size();
+        flow.retry_delay = {};
+        if (lane.timeout_at == never) start_timeout(peer, rail);
+    }
+    if (taken != count) retry_later(peer, rail);
+    return taken == count;
+}
+
+// A packet with a buffer becomes one piece there; a borrowed one gets its headers from scratch space.
+Datagram Engine::frame(const Outgoing& packet, const Header& header, std::size_t slot) {
+    if (packet.borrowed()) {
+        std::byte* const head = heads_[slot].data();
+        return {{head, write(write_head(head, header), bytes_of(piece_header(packet)))},
+                {packet.payload, packet.size}};
+    }
+    const std::size_t overhead = sizeof header + (header.has(flag::introduces) ? sizeof(Address) : 0);
+    std::byte* const head = packet.buffer + (packet.payload - packet.buffer) - overhead;
+    write_head(head, header);
+    return {{head, overhead + packet.size}, {}};
+}
+
+// For a packet that was made before the path's MTU fell. All its fragments share one turn.
+bool Engine::send_fragments(Peer& peer, std::size_t rail, const Outgoing& packet, Header header) {
+    std::array<std::byte, Link::greatest_mtu> records;
+    std::byte* const payload =
+        packet.borrowed() ? write(records.data(), bytes_of(piece_header(packet))) : records.data();
+    const Bytes whole(records.data(), write(payload, {packet.payload, packet.size}));
+
+    const Path& path = peer.path(rail);
+    const std::size_t room = path.mtu.size() - peer.overhead() - sizeof(FragmentHeader);
+    const std::size_t step = room - room % FragmentHeader::unit;
+    const std::size_t count = (whole.size() + step - 1) / step;
+    header.kind = Kind::fragment;
+    for (std::size_t i = 0; i < count; ++i) {
+        // Each attempt starts elsewhere, so that a queue too short for them all still lets each through.
+        const std::size_t offset = (i + header.turn) % count * step;
+        const FragmentHeader where{static_cast<std::uint16_t>(offset),
+                                   static_cast<std::uint16_t>(whole.size())};
+        std::byte* const head = heads_[i].data();
+        datagrams_[i] = {{head, write(write_head(head, header), bytes_of(where))},
+                         whole.subspan(offset, std::min(step, whole.size() - offset))};
+    }
+    const std::size_t taken = rails_[rail].link->send(path.route, std::span(datagrams_).first(count));
+    stats_.packets_sent += taken;
+    return taken != 0;
+}
+
+void Engine::note_sent(Peer& peer, std::size_t rail, Outgoing& packet) {
+    Flow& flow = *peer.flow;
+    if (packet.state == Outgoing::State::lost) {
+        --flow.queue.lost;
+        ++stats_.packets_resent;
+        packet.resent = true;
+    } else {
+        ++flow.queue.sent;
+    }
+    packet.state = Outgoing::State::in_flight;
+    packet.rail = static_cast<std::uint8_t>(rail);
+    packet.turn = ++peer.path(rail).turn;
+    packet.sent = now_;
+    ++flow.lanes[rail].in_flight;
+    ++flow.lanes[rail].since_ack_wanted;
+    if (auto& pacer = rails_[rail].pacer) pacer->charge(peer.overhead() + packet.records_size(), now_);
+}
+
+void Engine::retry_later(Peer& peer, std::size_t rail) {
+    Flow& flow = *peer.flow;
+    flow.retry_delay = std::clamp(2 * flow.retry_delay, least_retry_delay, greatest_retry_delay);
+    flow.retry_at = now_ + flow.retry_delay;
+    schedule(flow, flow.retry_at);
+    // A link that never takes anything must end in an error too.
+    if (flow.retry_delay == greatest_retry_delay && flow.lanes[rail].timeout_at == never) ask(peer, rail);
+}
+
+bool Engine::send_control(Peer& peer, std::size_t rail, Kind kind, Bytes body) {
+    Flow& flow = activate(peer);
+    const Header header = header_for(peer, rail, kind);
+    Head head;
+    const Datagram datagram{{head.data(), write_head(head.data(), header)}, body};
+    if (rails_[rail].link->send(peer.path(rail).route, std::span(&datagram, 1)) == 0) return false;
+    ++stats_.packets_sent;
+    // A padded probe may well be too long to arrive.
+    if (kind != Kind::probe) note_acknowledged(flow.lanes[rail], header);
+    return true;
+}
+
+void Engine::send_acks(Peer& peer, Time due_by) {
+    Flow& flow = *peer.flow;
+    for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
+        Lane& lane = flow.lanes[rail];
+        if (lane.ack_at == never || lane.ack_at > due_by) continue;
+        std::array<std::byte, greatest_window / 8> bitmap;
+        if (send_control(peer, rail, Kind::ack, flow.early.write_bitmap(bitmap))) {
+            ++stats_.acks_sent;
+        } else {
+            lane.ack_at = now_ + std::max(settings_.ack_delay, least_retry_delay);
+            schedule(flow, lane.ack_at);
+        }
+    }
+}
+
+} // namespace tern::reliable
