@@ -152,7 +152,7 @@ void Job::start_fence(std::function<void()> done) {
 }
 
 void Job::abort(int exit_status, const char* reason) {
-    std::fflush(nullptr);
+    std::fflush(stdout); // not every stream: another thread may hold stdin's lock for ever
     // A status has eight bits, and a failure must not wrap round to success.
     if (exit_status != 0 && exit_status % 256 == 0) exit_status = EXIT_FAILURE;
     if (reason == nullptr) reason = "";

@@ -35,6 +35,7 @@ test_refuses_a_bad_command_line() {
     refuses() { exits 2 ternrun "${@:2}" && says "$1" && lines 1 .; }
     refuses 'no program'
     refuses 'no program' -n 2 true :
+    refuses 'no program' -- true :
     refuses '-n needs a value' -n
     refuses 'unknown option --frobnicate' --frobnicate true
     for count in 0 -1 two 1.5 99999 99999999999999999999; do refuses 'from 1 to 4096' -n "$count" true; done
@@ -81,7 +82,7 @@ test_runs_several_programs() {
     local show='echo $PMIX_RANK $0 $ALL $OWN'
     succeeds ternrun -x ALL=all -env OWN first -n 2 sh -c "$show" a : sh -c "$show" b : -x OWN=last -n 1 sh -c "$show" c
     prints '0 a all first' '1 a all first' '2 b all' '3 c all last'
-    succeeds ternrun -n 2 rank : -n 3 rank
+    succeeds ternrun -n 2 -- rank : -n 3 -- rank
     is_job 5
 }
 
@@ -172,6 +173,11 @@ test_ranks_see_a_terminal_if_there_is_one() {
         succeeds script -qec "ternrun -n 2 $tag sh -c 'test -t 1 && echo terminal'" /dev/null
         lines 2 terminal
     done
+}
+
+test_loses_nothing_at_the_end_for_a_slow_terminal() {
+    script -qec 'ternrun -n 2 -l seq 5000' /dev/null | { sleep 0.3 && cat; } >output
+    lines 10000 '^\[[01]\] [0-9]+'
 }
 
 test_ends_when_its_reader_does() {

@@ -184,7 +184,13 @@ public:
 private:
     // Like mpirun, it takes long options with one dash, and stops at the program's name.
     int next_option() {
-        typed_ = optind < argc_ ? argv_[optind] : "";
+        if (optind >= argc_) return -1;
+        typed_ = argv_[optind];
+        // getopt would remember it, and reorder the next program's arguments.
+        if (typed_ == "--") {
+            ++optind;
+            return -1;
+        }
         return getopt_long_only(argc_, argv_, "+:n:c:N:x:H:f:lhV", spellings.data(), nullptr);
     }
 

@@ -113,7 +113,7 @@ void Output::run() {
             }
         }
         for (Stream* stream : due) {
-            forward(*stream);
+            while (forward(*stream) && last_round) continue;
             if (last_round) release(*stream, stream->unfinished.size());
         }
         const Time now = Clock::now();
@@ -127,17 +127,18 @@ void Output::run() {
     }
 }
 
-void Output::forward(Stream& stream) {
-    if (!stream.source) return;
+// False if there was nothing to read.
+bool Output::forward(Stream& stream) {
+    if (!stream.source) return false;
     std::array<char, pipe_capacity> bytes;
     const ssize_t count = read(stream.source.get(), bytes.data(), bytes.size());
-    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
     // Once nobody reads, the rank learns it as it would without a launcher.
     if (count <= 0 || broken_[stream.destination]) {
         release(stream, stream.unfinished.size());
         epoll_ctl(readiness_.get(), EPOLL_CTL_DEL, stream.source.get(), nullptr);
         stream.source = {};
-        return;
+        return false;
     }
 
     const std::string_view fresh(bytes.data(), count);
@@ -151,6 +152,7 @@ void Output::forward(Stream& stream) {
     const bool prompt = !stream.unfinished.empty() && fresh.size() % stdio_block != 0;
     stream.release = prompt ? Clock::now() + prompt_delay : never;
     if (prompt && std::ranges::find(waiting_, &stream) == waiting_.end()) waiting_.push_back(&stream);
+    return true;
 }
 
 void Output::release(Stream& stream, std::size_t length) {
