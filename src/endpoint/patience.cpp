@@ -14,9 +14,10 @@ constexpr Duration context_switch = 1200ns;
 constexpr std::uint32_t quick_yields_to_clear = 6;
 
 // A yield that takes longer went to a thread that computes, and keeps the core for its whole slice.
-// Sleeping is then the better way to give it up, as a woken thread goes first.
+// If that goes on, sleeping is the better way to give the core up, as a woken thread goes first.
 constexpr Duration time_slice = 1ms;
-constexpr int slices_without_yields = 16;
+constexpr std::uint32_t slices_forgiven = 2;
+constexpr std::uint32_t most_slices_counted = 7;
 constexpr Duration longest_without_yields = 100ms;
 
 } // namespace
@@ -31,8 +32,11 @@ void Patience::yield(Time now) {
     std::this_thread::yield();
     const Duration away = Clock::now() - now;
     if (away >= time_slice) {
-        hogged_until_ = now + away + std::min(slices_without_yields * away, longest_without_yields);
-        crowding_ = 0;
+        const bool in_a_row = now - hogged_until_ < away;
+        slices_lost_ = in_a_row ? std::min(slices_lost_ + 1, most_slices_counted) : 1;
+        hogged_until_ = now + away;
+        if (slices_lost_ > slices_forgiven)
+            hogged_until_ += std::min(away * (1U << (slices_lost_ - slices_forgiven)), longest_without_yields);
     } else if (away >= context_switch) {
         crowding_ = quick_yields_to_clear;
     } else if (crowded()) {

@@ -31,6 +31,7 @@ private:
 
     std::uint32_t crowding_ = 0;
     std::uint32_t fruitless_tests_ = 0;
+    std::uint32_t slices_lost_ = 0; // in a row, with little time between
     Time hogged_until_{};
 };
 
