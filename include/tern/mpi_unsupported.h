@@ -44,16 +44,13 @@ TERN_CALL(Grequest_start, (MPI_Grequest_query_function*, MPI_Grequest_free_funct
                            void*, MPI_Request*))
 TERN_CALL(Grequest_complete, (MPI_Request))
 
-/* ---- Intercommunicators, spawning and sessions ---- */
+/* ---- Spawning and sessions ---- */
 
 #define TERN_ERRHANDLERS(kind) \
     TERN_CALL(kind##_create_errhandler, (MPI_##kind##_errhandler_function*, MPI_Errhandler*)) \
     TERN_CALL(kind##_set_errhandler, (MPI_##kind, MPI_Errhandler)) \
     TERN_CALL(kind##_get_errhandler, (MPI_##kind, MPI_Errhandler*)) \
     TERN_CALL(kind##_call_errhandler, (MPI_##kind, int))
-TERN_CALL(Intercomm_create, (MPI_Comm comm, int, MPI_Comm, int, int, MPI_Comm*))
-TERN_CALL(Intercomm_merge, (MPI_Comm comm, int, MPI_Comm*))
-TERN_CALL(Comm_remote_size, (MPI_Comm comm, int*)) TERN_CALL(Comm_remote_group, (MPI_Comm comm, MPI_Group*))
 TERN_CALL(Comm_spawn, (const char*, char**, int, MPI_Info, int, MPI_Comm comm, MPI_Comm*, int*))
 TERN_CALL(Comm_spawn_multiple, (int, char**, char***, const int*, const MPI_Info*, int, MPI_Comm comm, MPI_Comm*, int*))
 TERN_CALL(Comm_accept, (const char*, MPI_Info, int, MPI_Comm comm, MPI_Comm*))

@@ -17,6 +17,7 @@ const Grid& grid_of(MPI_Comm handle) {
 
 // This process's rank in a grid of that shape, or MPI_UNDEFINED.
 int place(const Comm& comm, int count, const int* sizes) {
+    if (comm.sides) fail(MPI_ERR_COMM, "an intercommunicator cannot have a topology");
     MPI_Count cells = 1;
     for (const int size : array(sizes, not_negative(count, "ndims", MPI_ERR_DIMS), "dims")) {
         if (size <= 0) fail(MPI_ERR_DIMS, "a dimension has the size {}", size);

@@ -74,16 +74,6 @@ void broadcast_long(const Team& team, const Buffer& data, int root) {
     }
 }
 
-void broadcast(const Team& team, const Buffer& data, int root) {
-    if (team.size > 4 && data.bytes / team.size >= long_broadcast_min)
-        return broadcast_long(team, data, root);
-    const Tree tree(team, root, radix_for(data.bytes));
-    if (!tree.is_root()) team.receive(data, tree.parent());
-    Batch batch(team);
-    tree.largest_children_first([&](int child, MPI_Count, MPI_Count) { batch.send(data, child); });
-    batch.wait();
-}
-
 void gather_directly(const Team& team, const Buffer& own, auto part) {
     Batch batch(team);
     for (int rank = 0; rank < team.size; ++rank)
@@ -191,6 +181,16 @@ void Batch::wait() {
     for (const Transfer& transfer : transfers_) conclude(transfer.outcome(), MPI_STATUS_IGNORE);
 }
 
+void broadcast(const Team& team, const Buffer& data, int root) {
+    if (team.size > 4 && data.bytes / team.size >= long_broadcast_min)
+        return broadcast_long(team, data, root);
+    const Tree tree(team, root, radix_for(data.bytes));
+    if (!tree.is_root()) team.receive(data, tree.parent());
+    Batch batch(team);
+    tree.largest_children_first([&](int child, MPI_Count, MPI_Count) { batch.send(data, child); });
+    batch.wait();
+}
+
 // What each rank has doubles at every step, so this is best both in steps and in bytes.
 void allgather(const Team& team, const Blocks& blocks) {
     for (MPI_Count have = 1; have < team.size; have *= 2) {
@@ -211,7 +211,7 @@ void allgather(const Team& team, const Blocks& blocks) {
 }
 
 MPI_FUNCTION(Barrier, MPI_Comm comm) {
-    const Team team(communicator(comm), Collective::barrier);
+    const Team team = Team::of_both_sides(communicator(comm), Collective::barrier);
     for (MPI_Count distance = 1; distance < team.size; distance *= 2)
         team.exchange({}, team.after(team.rank, distance), {}, team.after(team.rank, -distance));
 }

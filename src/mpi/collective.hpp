@@ -26,14 +26,21 @@ enum class Collective : std::uint32_t {
 // The ranks that take part in one collective call. Messages with no bytes are sent like any other.
 class Team {
 public:
-    Team(const Comm& comm, Collective call)
-        : size(comm.size), rank(comm.rank), members_(comm.members.data()),
-          tag_(static_cast<std::uint32_t>(call)) {}
+    Team(const Comm& comm, Collective call) : Team(comm.members, comm.rank, call) {
+        if (comm.sides)
+            fail(MPI_ERR_UNSUPPORTED_OPERATION,
+                 "on an intercommunicator, Tern's only collective is MPI_Barrier; {}", way_out);
+    }
 
     // Some of a communicator's members, who agree on a tag.
     Team(std::span<const Member> members, int own_rank, int tag)
-        : size(static_cast<int>(members.size())), rank(own_rank), members_(members.data()),
-          tag_(1U << 31 | tag) {}
+        : Team(members, own_rank, Collective{1U << 31 | tag}) {}
+
+    // Takes an intercommunicator too.
+    static Team of_both_sides(const Comm& comm, Collective call) {
+        if (!comm.sides) return {comm, call};
+        return {comm.sides->all, comm.rank + (comm.sides->is_first ? 0 : comm.size), call};
+    }
 
     // The rank that is `distance` further round the ring, for a distance between -size and size.
     [[nodiscard]] int after(int start, MPI_Count distance) const {
@@ -68,6 +75,10 @@ public:
     int rank;
 
 private:
+    Team(std::span<const Member> members, int own_rank, Collective call)
+        : size(static_cast<int>(members.size())), rank(own_rank), members_(members.data()),
+          tag_(static_cast<std::uint32_t>(call)) {}
+
     [[nodiscard]] Context home() const { return members_[rank].context; }
 
     const Member* members_;
@@ -148,6 +159,9 @@ private:
     std::size_t total_ = 0;
     const std::size_t* starts_ = nullptr;
 };
+
+// `data` is contiguous.
+void broadcast(const Team& team, const Buffer& data, int root);
 
 // Each rank has its own block, and ends with all.
 void allgather(const Team& team, const Blocks& blocks);

@@ -23,6 +23,17 @@ struct Member {
     Context context;
 };
 
+// The two groups of an intercommunicator, one after the other, in an order that both agree on.
+struct Sides {
+    std::vector<Member> all;
+    std::size_t boundary;
+    bool is_first; // whether this process is in the first
+
+    [[nodiscard]] std::span<const Member> group(bool first) const {
+        return first ? std::span(all).first(boundary) : std::span(all).subspan(boundary);
+    }
+};
+
 struct Axis {
     int size;
     bool periodic;
@@ -31,7 +42,9 @@ struct Axis {
 struct Comm : Object<Comm, MPI_Comm, MPI_ERR_COMM> {
     static constexpr const char* noun = "communicator";
 
-    [[nodiscard]] Peers peers() const;
+    [[nodiscard]] std::span<const Member> local() const {
+        return sides ? sides->group(sides->is_first) : members;
+    }
 
     [[nodiscard]] bool has(int member) const { return unsigned(member) < unsigned(size); }
 
@@ -41,10 +54,11 @@ struct Comm : Object<Comm, MPI_Comm, MPI_ERR_COMM> {
         return member;
     }
 
-    int size = 0;
+    int size = 0; // of `members`
     int rank = 0;
     Context context = 0;
-    std::vector<Member> members;
+    std::vector<Member> members; // those that a send or receive can name: an intercommunicator's remote group
+    std::optional<Sides> sides;
     std::atomic<MPI_Errhandler> error_handler = MPI_ERRORS_ARE_FATAL;
     std::optional<std::vector<Axis>> grid;
     Labels<MPI_Comm> labels;
@@ -68,15 +82,25 @@ inline Comm& communicator(MPI_Comm handle) {
     return *comm;
 }
 
+const Comm& intercommunicator(MPI_Comm handle);
+
 // MPI_COMM_SELF if the communicator has been freed.
 MPI_Comm communicator_of(Context context);
 
 void open_communicators();
 void close_communicators();
 
+// This process, with a context that it has never used.
+Member new_member();
+
+MPI_Comm create_communicator(const Comm& parent, std::vector<Member> members);
+MPI_Comm create_communicator(const Comm& parent, Sides sides);
+void destroy_communicator(MPI_Comm handle);
+
 // Collective. Gives MPI_COMM_NULL for the color MPI_UNDEFINED.
 MPI_Comm split(const Comm& parent, int color, int key);
 
+Peers peers_of(std::span<const Member> members);
 const Peers& peers_of(MPI_Group group);
 MPI_Group make_group(Peers peers);
 int rank_among(const Peers& peers); // of this process, or MPI_UNDEFINED

@@ -28,6 +28,10 @@ template <typename... Args>
     throw_failure(code, format, fmt::make_format_args(args...));
 }
 
+// Ends the message for anything that Tern's MPI does not do.
+inline constexpr const char* way_out = "for the rest of MPI, build with Open MPI or MPICH and run over "
+                                       "Tern's libfabric provider (FI_PROVIDER=tern)";
+
 int error_class(tern_result_t result);
 [[noreturn, gnu::cold]] void fail(tern_result_t result);
 

@@ -151,9 +151,8 @@ MPI_FUNCTION(Status_set_cancelled, MPI_Status* status, int flag) {
 MPI_SIZED_FUNCTION(Get_count, const MPI_Status* status, MPI_Datatype type, auto* count) {
     const MPI_Count bytes = length_of(status);
     const MPI_Count size = datatype(type).map->size;
-    store_or_undefined(required(count, "count"), size == 0           ? 0
-                                                 : bytes % size == 0 ? bytes / size
-                                                                     : MPI_UNDEFINED);
+    required(count, "count") = size == 0 ? 0 : int{MPI_UNDEFINED};
+    if (size > 0 && bytes % size == 0) store_or_undefined(*count, bytes / size);
 }
 
 MPI_SIZED_FUNCTION(Get_elements, const MPI_Status* status, MPI_Datatype type, auto* count) {

@@ -10,9 +10,8 @@ const MPI_Comm comm = MPI_COMM_SELF;
 [[gnu::noinline]] int refuse(const char* call, MPI_Comm handle) {
     if (std::string_view(call).starts_with("MPI_T_")) return MPI_T_ERR_NOT_SUPPORTED;
     const auto body = [](MPI_Comm) {
-        fail(MPI_ERR_UNSUPPORTED_OPERATION,
-             "Tern's MPI has point-to-point calls and blocking collectives only; for the rest, build with "
-             "Open MPI or MPICH and run over Tern's libfabric provider (FI_PROVIDER=tern)");
+        fail(MPI_ERR_UNSUPPORTED_OPERATION, "Tern has point-to-point calls and blocking collectives; {}",
+             way_out);
     };
     return enter(call, body, handle);
 }
