@@ -272,10 +272,10 @@ MPI_FUNCTION(Get_address, const void* location, MPI_Aint* address) {
 }
 
 // clang-format off
-extern "C" MPI_Aint PMPI_Aint_add(MPI_Aint base, MPI_Aint displacement) { return base + displacement; }
+MPI_EXPORT MPI_Aint PMPI_Aint_add(MPI_Aint base, MPI_Aint displacement) { return base + displacement; }
 MPI_ALIAS(Aint_add)
 
-extern "C" MPI_Aint PMPI_Aint_diff(MPI_Aint first, MPI_Aint second) { return first - second; }
+MPI_EXPORT MPI_Aint PMPI_Aint_diff(MPI_Aint first, MPI_Aint second) { return first - second; }
 MPI_ALIAS(Aint_diff)
 // clang-format on
 

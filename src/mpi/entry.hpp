@@ -51,12 +51,14 @@ std::tuple_element_t<index, std::tuple<Args...>> parameter(int (*)(Args...));
 } // namespace tern::mpi
 
 // clang-format off
-#define MPI_ALIAS(name) extern "C" decltype(::PMPI_##name) MPI_##name __attribute__((weak, alias("PMPI_" #name)));
+#define MPI_EXPORT extern "C" __attribute__((visibility("default")))
+
+#define MPI_ALIAS(name) MPI_EXPORT decltype(::PMPI_##name) MPI_##name __attribute__((weak, alias("PMPI_" #name)));
 
 #define MPI_PARAMETER(z, index, function) decltype(parameter<index>(function)) a##index
 
 #define MPI_ENTRY(name, body, arity)                                                                         \
-    extern "C" int PMPI_##name(BOOST_PP_ENUM(arity, MPI_PARAMETER, ::PMPI_##name)) {                         \
+    MPI_EXPORT int PMPI_##name(BOOST_PP_ENUM(arity, MPI_PARAMETER, ::PMPI_##name)) {                         \
         const auto call = [](auto... args) __attribute__((always_inline)) { body(args...); };                \
         return enter("MPI_" #name, call BOOST_PP_ENUM_TRAILING_PARAMS(arity, a));                            \
     }                                                                                                        \

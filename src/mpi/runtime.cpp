@@ -165,19 +165,19 @@ MPI_FUNCTION(Free_mem, void* base) {
 }
 
 // clang-format off
-extern "C" double PMPI_Wtime() { return seconds(clock_gettime); }
+MPI_EXPORT double PMPI_Wtime() { return seconds(clock_gettime); }
 MPI_ALIAS(Wtime)
 
-extern "C" double PMPI_Wtick() { return seconds(clock_getres); }
+MPI_EXPORT double PMPI_Wtick() { return seconds(clock_getres); }
 MPI_ALIAS(Wtick)
 
 // The standard leaves its meaning to profilers.
-extern "C" int PMPI_Pcontrol(int, ...) { return MPI_SUCCESS; }
+MPI_EXPORT int PMPI_Pcontrol(int, ...) { return MPI_SUCCESS; }
 MPI_ALIAS(Pcontrol)
 
 #define CONVERSIONS(kind, Handle)                                                                            \
-    extern "C" int PMPI_##kind##_toint(Handle handle) { return to_int(handle); }                             \
-    extern "C" Handle PMPI_##kind##_fromint(int value) { return static_cast<Handle>(from_int(value)); }      \
+    MPI_EXPORT int PMPI_##kind##_toint(Handle handle) { return to_int(handle); }                             \
+    MPI_EXPORT Handle PMPI_##kind##_fromint(int value) { return static_cast<Handle>(from_int(value)); }      \
     MPI_ALIAS(kind##_toint) MPI_ALIAS(kind##_fromint)
 CONVERSIONS(Comm, MPI_Comm) CONVERSIONS(Errhandler, MPI_Errhandler) CONVERSIONS(File, MPI_File)
 CONVERSIONS(Group, MPI_Group) CONVERSIONS(Info, MPI_Info) CONVERSIONS(Message, MPI_Message)

@@ -21,7 +21,7 @@ const MPI_Comm comm = MPI_COMM_SELF;
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // clang-format off
 #define REFUSED(name, parameters)                                                                            \
-    extern "C" int PMPI_##name parameters { return refuse("MPI_" #name, comm); }                             \
+    MPI_EXPORT int PMPI_##name parameters { return refuse("MPI_" #name, comm); }                             \
     MPI_ALIAS(name)
 
 #define TERN_CALL REFUSED
