@@ -133,7 +133,6 @@ PAIR_CASE(a_missing_pointer_is_refused, "self") {
     CHECK_REFUSED(tern_test(endpoint, nullptr, nullptr), "request");
     CHECK_REFUSED(tern_wait_all(endpoint, 1, nullptr, nullptr), "request");
     CHECK_REFUSED(tern_wait_any(endpoint, 1, nullptr, &out.count, nullptr), "request");
-    CHECK_REFUSED(tern_cancel(endpoint, nullptr), "request");
     CHECK_REFUSED(tern_detach(endpoint, nullptr), "request");
     CHECK_REFUSED(tern_arm(endpoint, nullptr), "descriptor");
     CHECK_REFUSED(tern_get_address(endpoint, nullptr), "address");

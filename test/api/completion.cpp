@@ -74,6 +74,9 @@ PAIR_CASE(a_null_handle_is_complete_and_empty, "self") {
     CHECK_OK(tern_wait(pair.receiver, none.data(), statuses.data()));
     CHECK(statuses[0].peer == TERN_ANY_SOURCE && statuses[0].length == 0 && statuses[0].result == TERN_OK);
     CHECK_OK(tern_test(pair.receiver, none.data(), nullptr));
+    CHECK_OK(tern_get_status(pair.receiver, nullptr, nullptr));
+    CHECK_OK(tern_cancel(pair.receiver, nullptr));
+    CHECK_OK(tern_detach(pair.receiver, none.data()));
     CHECK_OK(tern_wait_all(pair.receiver, 2, none.data(), statuses.data()));
     CHECK(statuses[1].peer == TERN_ANY_SOURCE && statuses[1].length == 0);
     CHECK_OK(tern_wait_all(pair.receiver, 0, nullptr, nullptr));

@@ -16,6 +16,16 @@ TEST(every_result_has_a_name_of_its_own) {
     CHECK_EQ(std::string(tern_version()), PACKAGE_VERSION);
 }
 
+TEST(only_an_endpoint_in_a_job_can_be_finalized) {
+    const OwnedEndpoint alone = open_endpoint("shm");
+    CHECK_EQ(tern_finalize(alone.get()), TERN_ERR_ARGUMENT);
+    CHECK_CONTAINS(tern_error_message(), "tern_close");
+    tern_endpoint_t* member = nullptr;
+    CHECK_OK(tern_init(nullptr, &member));
+    CHECK(tern_rank(member) == 0 && tern_size(member) == 1);
+    CHECK_OK(tern_finalize(member));
+}
+
 TEST(peers_are_numbered_as_they_are_added) {
     const OwnedEndpoint own = open_endpoint("shm");
     const OwnedEndpoint other = open_endpoint("shm");

@@ -1,6 +1,8 @@
 // The contracts of the calls that send, receive and probe.
 #include "pair.hpp"
 
+#include <thread>
+
 using namespace tern::test;
 
 ON_EVERY_PATH(a_status_describes_the_message_at_both_ends) {
@@ -58,6 +60,30 @@ ON_EVERY_PATH(only_a_complete_send_is_elided) {
     CHECK(open != nullptr);
     for (const std::uint64_t tag : {1U, 2U}) CHECK_OK(pair.received(pair.irecv(8, tag)).result);
     CHECK_OK(pair.sent(open));
+}
+
+ON_EVERY_PATH(a_try_sends_the_whole_message_or_nothing) {
+    const auto attempt = [&](std::size_t length, std::uint64_t tag) {
+        const Buffer bytes(length, Payload(pair.from, tag));
+        return tern_isend(pair.sender, bytes.data(), length, pair.to, tag, TERN_SEND_TRY, nullptr, nullptr);
+    };
+    CHECK_EQ(attempt(long_length, 0), TERN_PENDING);
+    // Trying again, with no other call, succeeds in the end: for the first message, and past any window.
+    constexpr std::uint64_t count = 5000;
+    for (std::uint64_t tag = 0; tag < count; ++tag)
+        while (attempt(200, tag) == TERN_PENDING) std::this_thread::yield();
+    for (std::uint64_t tag = 0; tag < count; ++tag)
+        CHECK_EQ(pair.received(pair.irecv(200, 0, TERN_ANY_TAG)).tag, tag);
+    CHECK_EQ(tern_iprobe(pair.receiver, pair.from, 0, TERN_ANY_TAG, nullptr), TERN_PENDING);
+}
+
+ON_EVERY_PATH(a_confirmed_send_has_arrived_and_needs_no_receive) {
+    for (const std::size_t length : {std::size_t{0}, 20 * kib}) {
+        CHECK_OK(pair.sent(pair.isend(length, 0, TERN_SEND_CONFIRM)));
+        tern_request_t* receive = pair.irecv(length);
+        CHECK_OK(tern_get_status(pair.receiver, receive, nullptr));
+        CHECK_OK(pair.received(receive).result);
+    }
 }
 
 ON_EVERY_PATH(a_probe_takes_nothing_and_gives_the_whole_length) {

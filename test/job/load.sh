@@ -19,7 +19,10 @@ for path in shm udp; do
         bounded_memory no_starvation last_first
     define "full_test_${path}_bounds_unexpected_messages_by_default" over $path job 2 bounded_memory
     define "test_${path}_progresses_while_computing" over $path job 2 sender_computes receiver_computes
-    for ranks in 2 5 16; do define "test_${path}_token_ring_of_${ranks}_on_one_core" over $path on_one_core $ranks; done
+    for ranks in 2 5 16; do
+        define "test_${path}_token_ring_of_${ranks}_on_one_core" over $path on_one_core $ranks
+    done
+    define "test_${path}_token_ring_of_16" over $path job 16 token_ring
 done
 
 test_shm_flood_from_60_ranks() { over shm job 61 --quick flood; }
