@@ -53,6 +53,12 @@ test_no_rank_probes_the_hardware() {
     if grep -E '/sys/(bus/pci|devices/system/cpu/cpu[0-9])|/hwloc_' trace; then fail "a rank probes"; fi
 }
 
+test_ternrun_starts_a_program_built_with_open_mpi() {
+    succeeds ternrun -n 3 --mca pml ob1 --mca btl self,vader /usr/bin/python3 -c \
+        'from mpi4py.MPI import COMM_WORLD as world; print(world.rank, world.allreduce(1))'
+    prints '0 3' '1 3' '2 3'
+}
+
 test_mpirun() {
     succeeds "${mpirun[@]}" -n 6 rank
     is_job 6

@@ -21,6 +21,11 @@ test_prterun() {
     says 'the mesh is inside out'
 }
 
+test_a_newer_pmix_in_the_ranks_than_in_ternrun() {
+    succeeds ternrun -n 6 -x LD_PRELOAD="$OPEN_MPI_5/lib/libpmix.so.2" rank
+    is_job 6
+}
+
 test_ranks_do_not_outlive_prterun() {
     start "${prterun[@]}" -n 2 rank hang
     soon has_lines 2 ^rank
