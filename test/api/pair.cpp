@@ -6,7 +6,7 @@ namespace tern::test {
 
 OwnedEndpoint open_endpoint(std::string_view path, Options options) {
     // For the calls that take no timeout.
-    alarm(120);
+    alarm(60);
     options.insert(options.begin(), {path == "udp" ? "TERN_TRANSPORTS=udp" : "TERN_TRANSPORTS=shm",
                                      "TERN_LOG=none", "TERN_DEVICES=127.0.0.1/32"});
     options.push_back(nullptr);

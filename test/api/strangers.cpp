@@ -34,11 +34,13 @@ SocketName own_listener() {
     unit::fail("the endpoint has no listening socket");
 }
 
-Answer ask(const SocketName& name, uid_t user) {
+// It knows the endpoint's key, so only its user can be held against it.
+Answer ask(const SocketName& name, std::uint64_t key, uid_t user) {
     if (setuid(user) != 0) return could_not_ask;
     const int caller = socket(AF_UNIX, SOCK_STREAM, 0);
     if (connect(caller, reinterpret_cast<const sockaddr*>(&name.address), name.length) != 0)
         return could_not_ask;
+    send(caller, &key, sizeof key, MSG_NOSIGNAL);
     char byte = 0;
     iovec content{&byte, 1};
     alignas(cmsghdr) std::array<char, 256> control{};
@@ -46,14 +48,15 @@ Answer ask(const SocketName& name, uid_t user) {
                   .msg_iovlen = 1,
                   .msg_control = control.data(),
                   .msg_controllen = control.size()};
-    if (recvmsg(caller, &answer, 0) < 0) return could_not_ask;
+    if (recvmsg(caller, &answer, 0) < 0) return errno == ECONNRESET ? got_nothing : could_not_ask;
     return CMSG_FIRSTHDR(&answer) != nullptr ? got_memory : got_nothing;
 }
 
-int answer_to(uid_t user) {
+int answer_to(tern_endpoint_t* endpoint, uid_t user) {
+    const std::uint64_t key = std::bit_cast<tern::Address>(address_of(endpoint)).key;
     const SocketName name = own_listener();
     const pid_t child = fork();
-    if (child == 0) _exit(ask(name, user));
+    if (child == 0) _exit(ask(name, key, user));
     int status = 0;
     CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status));
     return WEXITSTATUS(status);
@@ -63,9 +66,9 @@ int answer_to(uid_t user) {
 
 TEST(shared_memory_is_handed_only_to_the_same_user) {
     const OwnedEndpoint endpoint = open_endpoint("shm");
-    CHECK_EQ(answer_to(geteuid()), int{got_memory});
+    CHECK_EQ(answer_to(endpoint.get(), geteuid()), int{got_memory});
     if (geteuid() == 0)
-        CHECK_EQ(answer_to(65534), int{got_nothing});
+        CHECK_EQ(answer_to(endpoint.get(), 65534), int{got_nothing});
     else
         std::puts("The refusal is not tested: only root can start a process of another user.");
 }
@@ -79,7 +82,9 @@ TEST(an_address_with_the_wrong_key_delivers_nothing) {
         const auto address = std::bit_cast<tern_address_t>(guess);
         int peer = 0;
         CHECK_OK(tern_add_peer(stranger.get(), &address, &peer));
-        CHECK_EQ(tern_send(stranger.get(), nullptr, 0, peer, 0, TERN_SEND_SYNC), TERN_ERR_PEER_LOST);
+        tern_request_t* request = nullptr;
+        CHECK_OK(tern_isend(stranger.get(), nullptr, 0, peer, 0, TERN_SEND_SYNC, nullptr, &request));
+        CHECK_EQ(tern_wait_for(stranger.get(), &request, timeout(10s), nullptr), TERN_ERR_PEER_LOST);
         CHECK_EQ(tern_iprobe(own.get(), TERN_ANY_SOURCE, 0, TERN_ANY_TAG, nullptr), TERN_PENDING);
         CHECK(tern_size(own.get()) == 0 && counter(own.get(), "packets_sent") == 0);
     }

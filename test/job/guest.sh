@@ -82,10 +82,6 @@ for path in shm udp; do
     define "test_${path}_ranks_with_different_settings" over $path succeeds rank_1_has "$unusual" 3 --quick stream ping_pong
 done
 
-test_ranks_agree_on_a_shared_transport() {
-    TERN_DEVICES=lo succeeds rank_1_has TERN_TRANSPORTS=udp 2 --quick --transport udp stream
-}
-
 test_ranks_with_no_shared_transport_fail_at_init() {
     TERN_DEVICES=lo TERN_TRANSPORTS=shm fails rank_1_has TERN_TRANSPORTS=udp 2 stream
     says 'init: .*rank [01]' TERN_TRANSPORTS

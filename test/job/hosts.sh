@@ -73,6 +73,12 @@ test_keeps_to_the_port_range_of_a_firewall() {
     says TERN_UDP_PORTS
 }
 
+test_ranks_agree_on_a_transport_that_both_have() {
+    # shellcheck disable=SC2016
+    succeeds across 2+1 sh -c 'if [ "$PMIX_RANK" = 1 ]; then export TERN_TRANSPORTS=udp; fi; exec "$@"' sh \
+        suite --quick --transport udp stream
+}
+
 test_hosts_with_one_name() {
     succeeds across 2 unshare --uts sh -c 'hostname same && exec suite --transport udp all_to_all'
 }
@@ -94,6 +100,8 @@ test_smaller_mtu_on_the_way() {
     send_datagrams_singly
     raise_mtu a
     on b ip link set dev eth0 mtu 9000
+    # The launcher's own TCP would not survive this.
+    on_both ip route replace 192.0.2.0/24 dev eth0 advmss 1400
     spread 2 --quick sizes alignment stream
 }
 

@@ -13,7 +13,7 @@ export SOURCE_DIR BUILD_DIR PATH=$BUILD_DIR:$BUILD_DIR/test/job:$PATH
 
 # How many tests run at once: raise it in a script whose tests mostly sleep.
 side_by_side=2
-deadline=240
+deadline=${TEST_DEADLINE:-240}
 
 full() { [[ ${CHECK_FULL:-} == 1 ]]; }
 
@@ -77,7 +77,7 @@ job() {
 
 # survives CASE: the case kills one of three ranks, and the others finish.
 survives() {
-    fails ternrun --keep-going -n 3 suite "$1"
+    fails ternrun --keep-going -n 3 suite --deadline 30 "$1"
     says "^ok $1" '^ok finalize'
     never_says FAILED
 }

@@ -104,6 +104,7 @@ void verify_transports(const Job& job, const std::string& transports) {
             fail("rank %d is reached over %s, not %s", peer, info.transport, expected.c_str());
         used.push_back(expected);
     }
+    CHECK_THAT(job.pass(1), ==, 1); // so that neighbours have talked, whatever the cases did
     for (const std::string name : {"shm", "verbs", "udp"}) {
         const std::uint64_t sent = job.sum(counter(job.endpoint, name + "_messages_sent"));
         const bool wanted = job.sum(static_cast<std::uint64_t>(std::ranges::count(used, name))) != 0;

@@ -80,6 +80,7 @@ void until_told(Job& job) {
         if (round == 0 && job.rank == 0) std::fputs("under way\n", stderr);
         std::this_thread::sleep_for(5ms);
     }
+    for (std::uint64_t round = 0; round < 8; ++round) circulate(job, {mib, round});
 }
 
 void die(int /*signal*/ = 0) { raise(SIGKILL); }
@@ -143,7 +144,7 @@ void killed_leaving_child(Job& job) {
     const auto leave_child = [survivor = job.gather(getpid()).front()] {
         linger();
         if (fork() != 0) return;
-        for (int tenths = 0; tenths < 200 && kill(survivor, 0) == 0; ++tenths) usleep(100'000);
+        for (int tenths = 0; tenths < 400 && kill(survivor, 0) == 0; ++tenths) usleep(100'000);
         _exit(0);
     };
     lose_last_rank(job, leave_child, [&](int victim) { return await_message(job, victim); });
