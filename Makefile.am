@@ -79,6 +79,7 @@ include src/shm/local.am
 include src/match/local.am
 include src/protocol/local.am
 include src/endpoint/local.am
+include src/endpoint/diagnosis/local.am
 include src/api/local.am
 include src/mpi/local.am
 include src/fabric/local.am

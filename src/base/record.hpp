@@ -22,6 +22,7 @@ enum class RecordKind : std::uint8_t {
     barrier,
     diagnosis, // between the endpoints that look for a deadlock
     bulk,      // between two bulk movers
+    traced,    // a message whose arrival a trace must see
     // Shared memory keeps these to itself.
     shm_hello,
     shm_from,

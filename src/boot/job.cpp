@@ -105,6 +105,7 @@ Job::~Job() {
 int Job::rank() const { return static_cast<int>(state_->self.rank); }
 int Job::size() const { return state_->size; }
 int Job::local_size() const { return state_->local_size; }
+std::size_t Job::threads() const { return state_->launched ? 1 : 0; }
 
 std::string Job::host_of(int rank) const {
     if (state_->on_one_host()) return own_host();

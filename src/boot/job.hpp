@@ -22,6 +22,8 @@ public:
     [[nodiscard]] int size() const;
     [[nodiscard]] int local_size() const;
     [[nodiscard]] std::string host_of(int rank) const;
+    // How many of the process's threads are PMIx's.
+    [[nodiscard]] std::size_t threads() const;
 
     // Collective: publishes this rank's address, and returns every rank's.
     std::vector<Address> exchange(const Address& own);

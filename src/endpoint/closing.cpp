@@ -46,8 +46,9 @@ bool shares_memory_throughout(const Protocol& protocol, std::size_t job_size) {
 // unmatched stays so. Memory keeps what was written to it, but a network needs acks until the very end.
 void Endpoint::finalize() {
     const bool local = shares_memory_throughout(protocol_, static_cast<std::size_t>(job_->size()));
-    wait([this] { return protocol_.flushed(); }, TERN_FOREVER, ending);
+    wait([this] { return protocol_.flushed() && diagnosis_.hand_in(); }, TERN_FOREVER, ending);
     local ? fence() : barrier_in_band();
+    diagnosis_.retire();
 
     Leftovers leftovers;
     while (protocol_.poll_local()) {
@@ -60,6 +61,7 @@ void Endpoint::finalize() {
         TERN_FOREVER, ending);
     leftovers.report(context_.log, LogLevel::warn);
     if (!local) fence();
+    diagnosis_.publish();
 }
 
 // By dissemination. A launcher's fence may time out while one rank is still at work; this never does.

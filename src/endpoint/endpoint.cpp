@@ -15,6 +15,7 @@ Reach reach_of(const boot::Job* job) {
 Endpoint::Endpoint(Settings settings, Start start)
     : context_(std::move(settings)), job_(start == Start::in_job ? std::make_unique<boot::Job>() : nullptr),
       protocol_(context_, reach_of(job())),
+      diagnosis_(context_, protocol_, reach_of(job()).job_size, job_ ? job_->threads() : 0),
       helper_(protocol_.transports().hub(), [this](Watch& watch) { stand_in(watch); }) {
     if (shm::Hub* hub = protocol_.transports().hub()) attending_ = &hub->attending();
     if (job_) {
@@ -26,6 +27,7 @@ Endpoint::Endpoint(Settings settings, Start start)
     if (!job_ || job_->rank() == 0)
         for (const std::string& warning : unknown_setting_warnings())
             context_.log(LogLevel::warn, "{}", warning);
+    diagnosis_.start();
     helper_.start();
 }
 

@@ -3,6 +3,7 @@
 
 #include "boot/job.hpp"
 #include "endpoint/biased_lock.hpp"
+#include "endpoint/diagnosis/diagnosis.hpp"
 #include "endpoint/helper.hpp"
 #include "endpoint/patience.hpp"
 #include "endpoint/waiter.hpp"
@@ -98,8 +99,8 @@ private:
         const bool networked = protocol_.transports().networked();
         const Attendance attendance(*this);
         for (int turns = patience_.crowded() ? 1
-                         : networked         ? network_turns
-                                             : local_turns;
+                         : networked         ? network_turns_
+                                             : local_turns_;
              turns != 0; --turns) {
             bool progressed = protocol_.poll_local();
             if (networked) progressed |= poll_networks_in_turn();
@@ -124,8 +125,6 @@ private:
         Endpoint& endpoint_;
     };
 
-    static constexpr int local_turns = 256;
-    static constexpr int network_turns = 32;
     static constexpr unsigned local_turns_per_network = 16;
 
     // progress.cpp
@@ -160,7 +159,11 @@ private:
     Signal leader_signal_; // outlives the job, whose thread may raise it
     std::unique_ptr<boot::Job> job_;
     Protocol protocol_;
+    diagnosis::Diagnosis diagnosis_;
     Patience patience_;
+    // How long spin() lasts. Only a wait that outlasts it can be timed.
+    int local_turns_ = diagnosis_.times_waits() ? 0 : 256;
+    int network_turns_ = diagnosis_.times_waits() ? 0 : 32;
     unsigned turn_ = 0;
     std::atomic<bool> unshared_attendance_ = false;
     std::atomic<bool>* attending_ = &unshared_attendance_;

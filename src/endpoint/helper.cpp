@@ -40,7 +40,7 @@ void Helper::stop() {
 }
 
 void Helper::run() {
-    pthread_setname_np(pthread_self(), "tern-helper");
+    pthread_setname_np(pthread_self(), thread_name);
     if (hub_ != nullptr) hub_->start_pulse();
     Watch watch;
     while (!stopping_) {

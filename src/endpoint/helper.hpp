@@ -20,6 +20,8 @@ struct Watch {
 
 class Helper {
 public:
+    static constexpr const char* thread_name = "tern-helper";
+
     // `stand_in` takes the endpoint's lock, calls go_on_duty() under it, and makes progress.
     Helper(shm::Hub* hub, std::function<void(Watch&)> stand_in) : hub_(hub), stand_in_(std::move(stand_in)) {}
     ~Helper() { stop(); }

@@ -92,6 +92,7 @@ void Endpoint::mind_time(Time now) {
     poll_networks(true);
     if (now < next_tick_) return;
     next_tick_ = now + tick;
+    diagnosis_.look(now, waiters_);
     protocol_.tick();
 }
 

@@ -21,8 +21,7 @@ struct Purpose {
 class Condition {
 public:
     template <typename Predicate>
-        requires(!std::is_same_v<Predicate, Condition>)
-    explicit Condition(Predicate& predicate)
+    requires(!std::is_same_v<Predicate, Condition>) explicit Condition(Predicate& predicate)
         : predicate_(std::addressof(predicate)),
           call_([](void* erased) -> bool { return (*static_cast<Predicate*>(erased))(); }) {}
 
@@ -35,8 +34,8 @@ private:
 
 class Waiter : public RequestHook {
 public:
-    Waiter(Condition condition, const Purpose& why, Time until)
-        : ready(condition), purpose(why), deadline(until) {}
+    Waiter(Condition condition, const Purpose& why, Time now, Time until)
+        : ready(condition), purpose(why), start(now), deadline(until) {}
 
     // Under the endpoint's lock.
     void prepare() { state_ = State::awake; }
@@ -48,6 +47,7 @@ public:
 
     const Condition ready;
     const Purpose& purpose;
+    const Time start;
     const Time deadline;
 
 private:

@@ -4,8 +4,7 @@
 namespace tern {
 namespace {
 
-Time deadline_after(Timeout timeout) {
-    const Time now = Clock::now();
+Time deadline_after(Time now, Timeout timeout) {
     return timeout < 0 || Duration(timeout) >= never - now ? never : now + Duration(timeout);
 }
 
@@ -17,6 +16,7 @@ bool Endpoint::wait_slowly(Condition ready, Timeout timeout, const Purpose& purp
         Waiter& self;
 
         ~Membership() {
+            if (endpoint.diagnosis_.times_waits()) endpoint.diagnosis_.end_wait(self);
             endpoint.waiters_.erase(WaiterList::s_iterator_to(self));
             if (endpoint.leader_ == &self) {
                 endpoint.leader_ = nullptr;
@@ -26,7 +26,9 @@ bool Endpoint::wait_slowly(Condition ready, Timeout timeout, const Purpose& purp
         }
     };
 
-    Waiter self(ready, purpose, deadline_after(timeout));
+    const Time start = Clock::now();
+    Waiter self(ready, purpose, start, deadline_after(start, timeout));
+    if (diagnosis_.times_waits()) diagnosis_.begin_wait(self);
     const Attendance attendance(*this);
     waiters_.push_back(self);
     const Membership membership{*this, self};
@@ -49,12 +51,13 @@ bool Endpoint::lead(Waiter& self) {
 
     Time busy = Clock::now();
     for (std::uint64_t seen = protocol_.activity();;) {
+        const std::uint64_t diagnosis_records = diagnosis_.records();
         const bool progressed = poll();
         if (anyone_ready()) return true;
         const Time now = Clock::now();
         if (now >= self.deadline) return false;
         if (now >= next_tick_) mind_time(now);
-        if (progressed || seen != protocol_.activity()) {
+        if ((progressed && diagnosis_records == diagnosis_.records()) || seen != protocol_.activity()) {
             seen = protocol_.activity();
             busy = now;
             nap_ = {};

@@ -18,13 +18,14 @@ void Protocol::receive(PeerId source, RecordHeader header, Bytes payload) {
 }
 
 void Protocol::dispatch(Peer& sender, RecordHeader header, Bytes payload) {
-    ++activity_;
+    if (header.kind() != RecordKind::diagnosis) ++activity_;
     if (!sender.lost && !handle(sender, header, payload)) reject(sender, header.kind());
 }
 
 // Returns false if the record makes no sense.
 bool Protocol::handle(Peer& sender, RecordHeader header, Bytes payload) {
     switch (header.kind()) {
+    case RecordKind::traced:
     case RecordKind::opening: return on_opening(sender, header, payload);
     case RecordKind::piece: return on_piece(sender, header, payload);
     case RecordKind::accept: return on_accept(sender, header, payload);
@@ -44,6 +45,7 @@ bool Protocol::handle(Peer& sender, RecordHeader header, Bytes payload) {
         if (header.data >= std::numeric_limits<decltype(barrier_rounds_)>::digits) return false;
         barrier_rounds_ |= 1U << header.data;
         return true;
+    case RecordKind::diagnosis: return diagnosis_sink && diagnosis_sink(sender.id, header, payload);
     case RecordKind::bulk: {
         BulkMover* const mover = transports_.mover_of(sender.transport());
         return mover != nullptr && mover->receive(sender.id, header, payload);

@@ -28,6 +28,7 @@ struct Peer : Path {
 
     bool watched : 1 = false;
     bool lost : 1 = false;
+    bool direct = false; // by shared memory, and unobserved
 
     PeerId id;
     std::uint32_t credit = 0;

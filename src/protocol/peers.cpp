@@ -45,6 +45,7 @@ Peer& Protocol::connect(PeerId id) {
     const Transport transport = *transports_.choose(directory_[id]);
     auto& peer = peers_[static_cast<std::size_t>(id)];
     peer = std::make_unique<Peer>(id, transports_.connect(id, transport));
+    peer->direct = transport == Transport::shm && observer == nullptr;
     peer->credit = allowance_of(directory_[id]);
     credit_.open_account(*peer);
     context_.log(LogLevel::debug, "reaching rank {} by {}", static_cast<std::uint32_t>(id),

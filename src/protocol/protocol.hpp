@@ -8,6 +8,7 @@
 #include "protocol/credit_pool.hpp"
 #include "protocol/directory.hpp"
 #include "protocol/handles.hpp"
+#include "protocol/observer.hpp"
 #include "protocol/records.hpp"
 #include "protocol/transport_set.hpp"
 
@@ -54,7 +55,7 @@ public:
     [[gnu::always_inline]] bool try_send_now(Peer& peer, const Outgoing& message, Departure departure) {
         if (peer.backlog != nullptr) [[unlikely]]
             return false;
-        if (peer.transport() == Transport::shm) [[likely]]
+        if (peer.direct) [[likely]]
             return try_send_whole(peer, peer.shm(), message, departure);
         return try_send_whole(peer, message, departure);
     }
@@ -70,6 +71,11 @@ public:
 
     // After try_send_now has failed: asks for what a later try will need.
     void prepare_to_send(Peer& peer, std::size_t length);
+
+    // The length from which messages go by rendezvous.
+    [[nodiscard]] std::size_t threshold(Transport transport) const {
+        return transport <= Transport::shm ? context_.settings.rndv_shm : context_.settings.rndv_net;
+    }
 
     // ---- Receiving (receive.cpp) ----
 
@@ -150,17 +156,35 @@ public:
         return (barrier_rounds_ >> round & 1U) != 0;
     }
 
+    // ---- Diagnosis ----
+
+    // Takes the diagnosis records, and returns false if one makes no sense.
+    std::function<bool(PeerId, RecordHeader, Bytes)> diagnosis_sink;
+    // Set before the first peer is used.
+    Observer* observer = nullptr;
+
+    // The sends and receives that are not complete, except receives that an eager message is filling.
+    template <typename Visit>
+    void for_each_open_request(Visit visit) {
+        expected_.for_each(visit);
+        handles_.for_each(visit);
+        outbox_.for_each([&](const Backlog& backlog) {
+            for (const Request& send : backlog.messages)
+                if (send.handle == Handle::none) visit(send);
+        });
+    }
+
 private:
     // send.cpp
     template <typename Channel>
     [[gnu::always_inline]] bool try_send_whole(Peer& peer, Channel& channel, const Outgoing& message,
-                                               Departure departure) {
+                                               Departure departure, RecordKind kind = RecordKind::message) {
         const std::size_t length = message.payload.size();
         const Transport transport = std::is_same_v<Channel, shm::Channel> ? Transport::shm : peer.transport();
         if (length > channel.max_payload() || length >= threshold(transport) || cost_of(length) > peer.credit)
             [[unlikely]]
             return false;
-        const auto header = RecordHeader::make(RecordKind::message, length, message.data, message.tag);
+        const auto header = RecordHeader::make(kind, length, message.data, message.tag);
         if (!channel.try_send(header, message.payload, departure)) [[unlikely]]
             return false;
         peer.credit -= static_cast<std::uint32_t>(cost_of(length));
@@ -168,10 +192,8 @@ private:
         return true;
     }
     bool try_send_whole(Peer& peer, const Outgoing& message, Departure departure);
-
-    [[nodiscard]] std::size_t threshold(Transport transport) const {
-        return transport <= Transport::shm ? context_.settings.rndv_shm : context_.settings.rndv_net;
-    }
+    [[gnu::cold, gnu::noinline]] bool try_send_observed(Peer& peer, const Outgoing& message,
+                                                        Departure departure);
 
     void count_send(Transport transport, std::size_t length) {
         const auto add = [length](std::uint64_t& messages, std::uint64_t& bytes) {

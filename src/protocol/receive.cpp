@@ -90,6 +90,8 @@ bool Protocol::deliver(Request& message, Request& receive) {
         return false;
     }
 
+    if (observer != nullptr) [[unlikely]]
+        observer->matched(message, receive);
     receive.handle = Handle::none;
     receive.remote = message.remote;
     if (message.result() != TERN_OK) {
@@ -106,6 +108,8 @@ bool Protocol::deliver(Request& message, Request& receive) {
 }
 
 void Protocol::end_receive(Request& receive) {
+    if (observer != nullptr) [[unlikely]]
+        observer->ended(receive);
     if (receive.remote != Handle::none)
         outbox_.post(peer(receive.peer), RecordKind::done, on_wire(receive.remote));
     if (receive.handle != Handle::none) handles_.release(receive);
@@ -121,7 +125,9 @@ void Protocol::end_unmatched(Request& receive, tern_result_t result) {
 // ---- Messages of more than one record ----
 
 bool Protocol::on_opening(Peer& sender, RecordHeader header, Bytes payload) {
-    const auto opening = take<Opening>(payload);
+    const auto opening = header.kind() == RecordKind::traced
+                             ? Opening{payload.size(), 0, Handle::none, Manner::eager}
+                             : take<Opening>(payload);
     if (!opening || sender.inflow != nullptr || opening->manner > Manner::rendezvous) return false;
     const bool rendezvous = opening->manner == Manner::rendezvous;
     if (rendezvous ? opening->send == Handle::none
@@ -132,11 +138,13 @@ bool Protocol::on_opening(Peer& sender, RecordHeader header, Bytes payload) {
     if (request != nullptr) {
         match(*request, sender.id, header, opening->length);
         request->handle = Handle::none;
+        if (observer != nullptr) observer->arrived(*request);
         if (rendezvous) return begin_rendezvous(*request, opening->send, opening->address), true;
         request->state.stage = Stage::filling;
     } else {
         request =
             &keep_envelope(sender, header, opening->length, rendezvous ? Stage::offered : Stage::filling);
+        if (observer != nullptr) observer->arrived(*request);
         request->state.rendezvous = rendezvous;
         request->state.synchronous = opening->manner == Manner::synchronous;
         if (rendezvous)

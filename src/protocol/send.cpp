@@ -6,8 +6,18 @@
 namespace tern {
 
 bool Protocol::try_send_whole(Peer& peer, const Outgoing& message, Departure departure) {
+    if (observer != nullptr) [[unlikely]]
+        return try_send_observed(peer, message, departure);
     return peer.with_channel(
         [&](auto& channel) { return try_send_whole(peer, channel, message, departure); });
+}
+
+bool Protocol::try_send_observed(Peer& peer, const Outgoing& message, Departure departure) {
+    observer->sending();
+    const bool sent = peer.with_channel(
+        [&](auto& channel) { return try_send_whole(peer, channel, message, departure, RecordKind::traced); });
+    if (sent) observer->sent(peer.id, message.tag, message.payload.size(), nullptr);
+    return sent;
 }
 
 Request& Protocol::send(Peer& peer, const Outgoing& message, Assurance assurance, void* context) {
@@ -113,6 +123,7 @@ bool Protocol::open(Peer& peer, Request& send) {
 
     const Bytes payload = bytes_of(record).first(sizeof(Opening) + carried);
     const auto header = RecordHeader::make(RecordKind::opening, payload.size(), send.data, send.tag);
+    if (observer != nullptr) observer->sending();
     if (!peer.with_channel(
             [&](auto& channel) { return channel.try_send(header, payload, Departure::at_flush); })) {
         if (needs_handle) handles_.release(send);
@@ -121,6 +132,8 @@ bool Protocol::open(Peer& peer, Request& send) {
 
     ++activity_;
     count_send(peer.transport(), send.length);
+    if (observer != nullptr)
+        observer->sent(peer.id, send.tag, send.length, send.handle != Handle::none ? &send : nullptr);
     send.remote = Handle::none;
     send.moved = carried;
     send.capacity = send.length;
@@ -157,6 +170,7 @@ void Protocol::end_stream(Peer& peer, Request& send) {
 }
 
 void Protocol::end_send(Request& send, tern_result_t result) {
+    if (observer != nullptr) observer->ended(send);
     if (send.state.rendezvous) {
         --open_rendezvous_;
         if (BulkMover* mover = transports_.mover_of(peer(send.peer).transport()))
