@@ -37,6 +37,8 @@ public:
 
     void limit_mtu(std::size_t bytes);
     void offer_bulk(bool rc, bool ud_zcopy);
+    [[nodiscard]] bool offers_rc() const { return offers_rc_; }
+    [[nodiscard]] bool offers_ud_zcopy() const { return offers_ud_zcopy_; }
 
     // Handles the device's asynchronous events.
     void take_events();

@@ -1,6 +1,6 @@
 #include "verbs/verbs.hpp"
 
-#include "verbs/rail.hpp"
+#include "verbs/mover.hpp"
 
 namespace tern::verbs {
 namespace {
@@ -26,7 +26,7 @@ std::vector<std::unique_ptr<Rail>> open_rails(Context& context, const Choice& ch
 
 } // namespace
 
-Adapters open(Context& context, Address& own, BulkClient& /*client*/) {
+Adapters open(Context& context, Address& own, BulkClient& client) {
     const Choice choice(context.settings);
     std::vector<std::unique_ptr<Rail>> rails;
     try {
@@ -41,9 +41,14 @@ Adapters open(Context& context, Address& own, BulkClient& /*client*/) {
     }
 
     Adapters adapters;
-    own.verbs = std::bit_cast<VerbsContact>(rails.front()->contact());
+    std::vector<Rail*> lent;
+    for (auto& rail : rails) {
+        lent.push_back(rail.get());
+        adapters.links.push_back(std::move(rail));
+    }
+    adapters.mover = make_mover(std::move(lent), client);
+    own.verbs = std::bit_cast<VerbsContact>(adapters.links.front()->contact());
     own.offer(Transport::verbs);
-    for (auto& rail : rails) adapters.links.push_back(std::move(rail));
     return adapters;
 }
 

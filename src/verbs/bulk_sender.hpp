@@ -1,0 +1,79 @@
+// The sending half of zero-copy: it moves the windows that receivers ask for, and decides nothing.
+#pragma once
+
+#include "base/transport.hpp"
+#include "verbs/connection_pool.hpp"
+#include "verbs/registry.hpp"
+
+#include <deque>
+
+namespace tern::verbs {
+
+class BulkSender {
+public:
+    BulkSender(std::span<Rail* const> rails, Registry& registry, BulkClient& client);
+
+    void connect(PeerId peer, const Handshake& theirs);
+    // False if it is malformed.
+    bool request(PeerId peer, std::uint64_t window, const Request& request,
+                 const std::optional<Scatter>& scatter);
+
+    void end_send(PeerId peer, Handle send);
+    void forget(PeerId peer);
+
+    bool poll() { return !jobs_.empty() && advance(); }
+    void arm(Time now);
+    [[nodiscard]] std::vector<int> descriptors() const;
+
+private:
+    // What the sender keeps for each rail.
+    struct Outlet {
+        explicit Outlet(Rail& rail);
+
+        CompletionChannel channel;
+        ConnectionPool connections;
+        std::optional<QueuePair> datagrams;
+        std::size_t datagrams_in_flight = 0;
+        bool used = false;
+    };
+
+    struct Job {
+        std::uint64_t number;
+        PeerId peer;
+        std::uint64_t window;
+        Request request;
+        std::optional<Scatter> scatter;
+        Bytes source;
+        Connection* connection = nullptr;
+        bool answers = true; // until its peer is lost
+
+        SharedRegion region;
+        std::shared_ptr<ibv_ah> handle;
+        QueuePair* posted_on = nullptr;
+        std::size_t completions_due = 0;
+    };
+    using Jobs = std::list<Job>;
+
+    Outcome accept(PeerId peer, const Handshake& theirs, Handshake& ours);
+    std::optional<Reply> admit(Job& job);
+    bool advance();
+    bool reap(Outlet& outlet);
+    void start_waiting_jobs();
+    void post_write(Job& job);
+    void post_chunks(Job& job);
+    Jobs::iterator finish(Jobs::iterator job, Reply reply);
+    void abandon(QueuePair& pair);
+    template <typename Predicate>
+    void abandon_if(Predicate condemned);
+
+    std::span<Rail* const> rails_;
+    Registry& registry_;
+    BulkClient& client_;
+    // In order of arrival. They outlive the queue pairs, which may be reading their regions.
+    Jobs jobs_;
+    std::deque<Outlet> outlets_;
+    std::uint64_t jobs_made_ = 0;
+    std::size_t jobs_posted_ = 0;
+};
+
+} // namespace tern::verbs

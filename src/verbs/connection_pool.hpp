@@ -1,0 +1,59 @@
+// A bounded set of RC queue pairs on one rail, each of which carries data one way for one peer at a time.
+#pragma once
+
+#include "verbs/bulk_wire.hpp"
+#include "verbs/rail.hpp"
+
+#include <list>
+
+namespace tern::verbs {
+
+struct Connection {
+    Connection(const Port& port, CompletionQueue& completions, std::uint32_t depth)
+        : pair(port, completions, IBV_QPT_RC, {depth, 1, 1, 1, 0}) {}
+
+    void hold() { ++users; }
+    void let_go() {
+        --users;
+        last_use = Clock::now();
+    }
+
+    QueuePair pair;
+    std::optional<PeerId> peer;
+    unsigned users = 0; // windows, or a handshake
+    Time last_use;
+    std::uint32_t first_packet = 0;
+    std::size_t longest = 0; // what both ports take as one message
+};
+
+class ConnectionPool {
+public:
+    // Nothing is made until it is needed. `entries` is for the completion queue, and `depth` for each send
+    // queue.
+    ConnectionPool(Rail& rail, std::size_t entries, std::uint32_t depth, ibv_comp_channel* channel)
+        : rail_(rail), entries_(entries), depth_(depth), channel_(channel) {}
+
+    // This and claim() throw Error if the adapter has no room.
+    CompletionQueue& completions();
+
+    Connection* find(PeerId peer);
+    // A queue pair in the reset state, which replaces the peer's idle one; null if all are in use.
+    Connection* claim(PeerId peer);
+    static void close(Connection& connection);
+
+    // This end's half of a handshake.
+    [[nodiscard]] Handshake offer(const Connection& connection, std::uint32_t rail) const;
+    // Connects to the peer's half, and gives the terms; nothing while the path is not known.
+    // Throws Error if the two cannot be connected.
+    std::optional<Terms> establish(Connection& connection, const Handshake& peer, unsigned access) const;
+
+private:
+    Rail& rail_;
+    std::size_t entries_;
+    std::uint32_t depth_;
+    ibv_comp_channel* channel_;
+    std::optional<CompletionQueue> completions_;
+    std::list<Connection> connections_;
+};
+
+} // namespace tern::verbs
