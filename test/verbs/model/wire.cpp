@@ -1,0 +1,163 @@
+#include "wire.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace model {
+namespace {
+
+constexpr std::size_t route_header_size = 40;
+
+std::size_t bytes_in(ibv_mtu mtu) { return std::size_t{128} << mtu; }
+
+Port* port_addressed(const Port& from, const ibv_ah_attr& address) {
+    if (from.lid == 0) {
+        const GidSlot& source = from.gids.at(address.grh.sgid_index);
+        // Ports lie behind routers, as far as anyone knows.
+        const bool dies = source.type == IBV_GID_TYPE_ROCE_V2 && address.grh.hop_limit <= 1;
+        return dies || source.gid.global.interface_id == 0 ? nullptr
+                                                           : port_with(address.grh.dgid, source.type);
+    }
+    if (address.dlid == conditions().unrouted_lid) return nullptr;
+    if (address.dlid == router_lid)
+        return address.is_global != 0 && address.grh.hop_limit > 1 ? port_with(address.grh.dgid) : nullptr;
+    Port* to = find_port([&](const Port& port) {
+        return in_one_subnet(from, port) && port.lid >> port.lmc == address.dlid >> port.lmc;
+    });
+    if (to == nullptr) return nullptr;
+    const bool admitted =
+        address.is_global != 0 ? port_with(address.grh.dgid) == to : !to->needs_route_header;
+    return admitted ? to : nullptr;
+}
+
+// The queue pair that a packet reaches, or null if it is dropped on the way.
+Pair* reach(const Pair& from, const ibv_ah_attr& address, std::uint32_t number, std::size_t size) {
+    const Port& source = port_of(from);
+    const Port* port = port_addressed(source, address);
+    if (port == nullptr || !port->active || !source.active || port->unplugged || source.unplugged)
+        return nullptr;
+    if (size > bytes_in(std::min(port->mtu, conditions().switch_mtu))) return nullptr;
+    if (number - first_queue_pair >= fabric().pairs.size()) return nullptr;
+
+    Pair& to = fabric().pairs.at(number - first_queue_pair);
+    const ibv_qp_state state = to.attributes.qp_state;
+    if (!to.used || to.type != from.type ||
+        (state != IBV_QPS_RTR && state != IBV_QPS_RTS && state != IBV_QPS_SQE) || &port_of(to) != port)
+        return nullptr;
+    const unsigned sent = source.partition_keys.at(from.attributes.pkey_index);
+    const unsigned held = port->partition_keys.at(to.attributes.pkey_index);
+    const bool admitted =
+        (sent & 0x7fffU) != 0 && ((sent ^ held) & 0x7fffU) == 0 && ((sent | held) & 0x8000U) != 0;
+    return admitted ? &to : nullptr;
+}
+
+void count_arrival(Port& port, std::size_t bytes) {
+    port.bytes_received += bytes;
+    if (port.goes_down_at == 0 || port.bytes_received < port.goes_down_at) return;
+    port.goes_down_at = 0;
+    port.active = false;
+    raise_on_port(port, IBV_EVENT_PORT_ERR);
+}
+
+ibv_wc_status scatter(const Pair& to, const Segments& segments, const Datagram& datagram) {
+    std::size_t room = 0;
+    for (const ibv_sge& segment : segments.all()) {
+        room += segment.length;
+        if (key_for(to, segment, IBV_ACCESS_LOCAL_WRITE) != nullptr) continue;
+        violation(EACCES, "a receive lies outside its region, or the region is not writable");
+        return IBV_WC_LOC_PROT_ERR;
+    }
+    if (route_header_size + datagram.payload.size() > room) return IBV_WC_LOC_LEN_ERR;
+    std::vector<std::byte> packet(route_header_size + datagram.payload.size(), std::byte{0xa5});
+    std::ranges::copy(datagram.payload, packet.begin() + route_header_size);
+    write_memory(to.opening, segments.all(), packet);
+    return IBV_WC_SUCCESS;
+}
+
+void deliver(const Pair& from, const Datagram& datagram) {
+    Pair* to = reach(from, datagram.address, datagram.queue_pair, datagram.payload.size());
+    if (to == nullptr || to->attributes.qkey != datagram.queue_key ||
+        to->receives_taken == to->receives_posted)
+        return;
+
+    const Receive& receive = to->receives.at(to->receives_taken++ % to->attributes.cap.max_recv_wr);
+    ibv_wc work{.wr_id = receive.id,
+                .status = scatter(*to, receive.segments, datagram),
+                .opcode = IBV_WC_RECV,
+                .byte_len = static_cast<std::uint32_t>(route_header_size + datagram.payload.size()),
+                .qp_num = number_of(*to),
+                .src_qp = number_of(from),
+                .wc_flags = (datagram.address.is_global != 0 ? unsigned{IBV_WC_GRH} : 0U) |
+                            (datagram.immediate ? unsigned{IBV_WC_WITH_IMM} : 0U)};
+    work.imm_data = datagram.immediate.value_or(0);
+    complete(to->receive_completions, {work, to->life});
+    if (work.status != IBV_WC_SUCCESS) enter_error_state(*to);
+    count_arrival(port_of(*to), datagram.payload.size());
+}
+
+// The other end, if the two agree on everything and packets pass both ways.
+Pair* partner_of(const Pair& from, ibv_ah_attr ibv_qp_attr::*path) {
+    const ibv_qp_attr& ours = from.attributes;
+    Pair* to = reach(from, ours.*path, ours.dest_qp_num, bytes_in(ours.path_mtu));
+    if (to == nullptr) return nullptr;
+    const ibv_qp_attr& theirs = to->attributes;
+    if (path == &ibv_qp_attr::alt_ah_attr && theirs.path_mig_state != IBV_MIG_REARM) return nullptr;
+    const bool agreed = theirs.rq_psn == ours.sq_psn && theirs.path_mtu == ours.path_mtu &&
+                        reach(*to, theirs.*path, theirs.dest_qp_num, 0) == &from;
+    return agreed ? to : nullptr;
+}
+
+Pair* migrate(Pair& from) {
+    if (from.attributes.path_mig_state != IBV_MIG_REARM) return nullptr;
+    Pair* to = partner_of(from, &ibv_qp_attr::alt_ah_attr);
+    if (to == nullptr) return nullptr;
+    for (Pair* end : {&from, to}) {
+        end->attributes.ah_attr = end->attributes.alt_ah_attr;
+        end->attributes.path_mig_state = IBV_MIG_MIGRATED;
+        raise_on_pair(*end, IBV_EVENT_PATH_MIG);
+    }
+    ++conditions().migrations;
+    return to;
+}
+
+} // namespace
+
+Port* port_with(const ibv_gid& gid, std::optional<ibv_gid_type> type) {
+    return find_port([&](const Port& port) {
+        return std::ranges::any_of(port.gids, [&](const GidSlot& slot) {
+            return std::memcmp(&slot.gid, &gid, sizeof gid) == 0 && slot.type == type.value_or(slot.type);
+        });
+    });
+}
+
+void carry(const Pair& from, std::span<Datagram> datagrams) {
+    for (std::size_t i = 0; i < datagrams.size(); ++i) {
+        if (i + 1 < datagrams.size() && happens(conditions().swap_percent))
+            std::swap(datagrams[i], datagrams[i + 1]);
+        if (happens(conditions().loss_percent)) continue;
+        deliver(from, datagrams[i]);
+        if (happens(conditions().repeat_percent)) deliver(from, datagrams[i]);
+    }
+}
+
+ibv_wc_status write_remotely(Pair& from, const ibv_sge& target, std::span<const std::byte> bytes) {
+    Pair* to = partner_of(from, &ibv_qp_attr::ah_attr);
+    if (to == nullptr) to = migrate(from);
+    if (to == nullptr) return IBV_WC_RETRY_EXC_ERR;
+
+    if ((to->attributes.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) == 0 ||
+        key_for(*to, target, IBV_ACCESS_REMOTE_WRITE) == nullptr) {
+        enter_error_state(*to);
+        raise_on_pair(*to, IBV_EVENT_QP_ACCESS_ERR);
+        violation(EACCES, "an RDMA write has no right to its target");
+        return IBV_WC_REM_ACCESS_ERR;
+    }
+    // A port that goes down on the way leaves the write half done.
+    Port& port = port_of(*to);
+    count_arrival(port, bytes.size());
+    const bool alive =
+        write_memory(to->opening, {&target, 1}, port.active ? bytes : bytes.first(bytes.size() / 2));
+    return alive && port.active ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR;
+}
+
+} // namespace model
