@@ -4,6 +4,7 @@
 #include "base/address.hpp"
 #include "job/process.hpp"
 
+#include <optional>
 #include <set>
 #include <thread>
 
@@ -130,6 +131,15 @@ TEST(closing_with_work_open_leaves_no_thread_or_descriptor) {
     const std::size_t threads = thread_count();
     use_each_path();
     while (thread_count() > threads) std::this_thread::yield();
+}
+
+TEST(an_endpoint_outlives_the_thread_that_opened_it) {
+    std::optional<Pair> pair;
+    std::thread([&] { pair.emplace("shm").settle(); }).join();
+    tern_request_t* receive = pair->irecv(long_length);
+    CHECK_EQ(tern_wait_for(pair->receiver, &receive, timeout(600ms), nullptr), TERN_PENDING);
+    CHECK_OK(pair->sent(pair->isend(long_length)));
+    CHECK_OK(pair->received(receive).result);
 }
 
 TEST(options_override_the_environment_of_their_endpoint_only) {

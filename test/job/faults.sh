@@ -30,7 +30,7 @@ stall_report() {
 
 unreceived() {
     succeeds ternrun -n 2 suite unreceived
-    says 'rank 1.*4711|4711.*rank 1' '\b123 (B|bytes)'
+    says 'rank 1.*4711|4711.*rank 1' '\b123 (B|bytes)' '4712.*300007' 4713
 }
 
 for path in shm udp; do
@@ -45,10 +45,12 @@ for path in shm udp; do
         define "test_${path}_is_silent_about_$case" over $path job 3 $case
     done
 
-    for case in killed_{during_{trickle,receive,probe},before_matching,leaving_child,while_it_{receives,sends}}; do
+    for case in killed_during_{trickle,receive,probe} killed_while_it_{receives,sends} killed_after_{sending,closing} \
+        killed_{before_matching,leaving_child,within_a_record}; do
         define "test_${path}_survives_rank_$case" over $path survives "$case"
     done
-    for case in computes_past_timeout one_rank_stopped all_ranks_stopped; do
+    define "test_${path}_gives_up_on_any_source_when_alone" over $path survives killed_as_last_possible_sender 2
+    for case in computes_past_timeout one_rank_stopped all_ranks_stopped late_to_finalize; do
         define "test_${path}_loses_nobody_when_$case" over $path job 3 $case
     done
 
@@ -59,6 +61,12 @@ done
 for case in killed_while_it_{receives,sends}; do
     define "test_shm_without_cross_memory_survives_rank_$case" with TERN_SHM_CROSS_MEMORY=off over shm survives "$case"
 done
+
+test_shm_loses_nobody_when_stopped_past_timeout() { over shm job 2 stopped_past_timeout; }
+test_udp_tells_a_rank_that_it_was_given_up() {
+    over udp fails ternrun --keep-going -n 2 suite stopped_past_timeout
+    says 'rank 0, .*peer lost.*rank 1' 'rank 1, .*peer lost.*rank 0'
+}
 
 test_udp_waits_end_when_nothing_gets_through() {
     TERN_FAULTS=loss=100% TERN_PEER_TIMEOUT=1s over udp fails ternrun -n 2 suite ping_pong

@@ -17,6 +17,7 @@ for path in shm udp; do
     define "test_${path}_flood_with_smallest_pools" with "${smallest_pools[@]}" over $path job 9 --quick flood
     define "test_${path}_bounds_unexpected_messages" with TERN_UNEXPECTED_MAX=4MiB over $path job 3 \
         bounded_memory no_starvation last_first
+    define "test_${path}_mesh_with_scarce_credit" with TERN_UNEXPECTED_MAX=200KiB over $path job 8 --quick mesh_with_pauses
     define "full_test_${path}_bounds_unexpected_messages_by_default" over $path job 2 bounded_memory
     define "test_${path}_progresses_while_computing" over $path job 2 sender_computes receiver_computes
     for ranks in 2 5 16; do

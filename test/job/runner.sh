@@ -75,9 +75,9 @@ job() {
     remarks_at_most 0
 }
 
-# survives CASE: the case kills one of three ranks, and the others finish.
+# survives CASE [N]: the case kills one of N ranks, or of three, and the others finish.
 survives() {
-    fails ternrun --keep-going -n 3 suite --deadline 30 "$1"
+    fails ternrun --keep-going -n "${2:-3}" suite --deadline 30 "$1"
     says "^ok $1" '^ok finalize'
     never_says FAILED
 }

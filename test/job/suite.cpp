@@ -80,7 +80,7 @@ void announce(const Job& job, const char* name) {
 void run(Job& job, const Case& entry) {
     entry.run(job);
     job.barrier();
-    CHECK_RESULT(tern_iprobe(job.endpoint, TERN_ANY_SOURCE, 0, any_test_tag, nullptr), TERN_PENDING);
+    CHECK(tern_iprobe(job.endpoint, TERN_ANY_SOURCE, 0, any_test_tag, nullptr) != TERN_OK);
     job.barrier();
     announce(job, entry.name);
 }

@@ -150,7 +150,7 @@ void forks(Job& job) {
         if (child == 0) {
             std::memset(outgoing.buffer.data(), 0, message.length);
             if (round % 2 == 0) execlp("true", "true", nullptr);
-            _exit(0);
+            std::exit(0);
         }
         int status = -1;
         CHECK(waitpid(child, &status, 0) == child && status == 0);

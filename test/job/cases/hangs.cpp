@@ -89,7 +89,11 @@ void slow_possible_sender(Job& job) {
 }
 
 void leave_message_unreceived(Job& job) {
-    if (job.rank == job.last()) send(job, 0, {123, 0, 4711});
+    if (job.rank != job.last()) return;
+    send(job, 0, {123, 0, 4711});
+    // These would wait for their receives for ever.
+    static std::array open{Send(job, 0, {300'007, 0, 4712}), Send(job, 0, {8, 0, 4713}, TERN_SEND_SYNC)};
+    CHECK_OK(tern_detach(job.endpoint, &open[0].request));
 }
 
 const Cases cases{

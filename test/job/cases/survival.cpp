@@ -71,6 +71,20 @@ void all_ranks_stopped(Job& job) {
     exchange_across(job, [] { stop_for(2 * peer_timeout); });
 }
 
+// Both ranks fail, and neither hangs: the one that was given up is told so.
+void stopped_past_timeout(Job& job) {
+    shorten_timeout(job);
+    exchange_across(job, [&] {
+        if (job.rank == job.last()) stop_for(3 * peer_timeout);
+    });
+}
+
+void come_late(Job& job) {
+    if (job.rank != job.last()) return;
+    std::this_thread::sleep_for(2 * peer_timeout);
+    CHECK_THAT(counter(job.endpoint, "peers_lost"), ==, 0);
+}
+
 // Runs until the file that STOP_FILE names exists, while a script does things to the network.
 void until_told(Job& job) {
     const char* stop_file = std::getenv("STOP_FILE");
@@ -139,6 +153,27 @@ void killed_before_matching(Job& job) {
     lose_last_rank(job, linger, [&](int victim) { return Send(job, victim, {8}, TERN_SEND_SYNC).outcome(); });
 }
 
+// What it sent in full is still there to be received.
+void killed_after_sending(Job& job) {
+    const Message words{2000, 0, 5};
+    const auto send_to_all = [&] {
+        for (int peer = 0; peer < job.last(); ++peer) send(job, peer, words, TERN_SEND_CONFIRM);
+    };
+    lose_last_rank(job, send_to_all, [&](int victim) { return await_message(job, victim); });
+    receive(job, job.size, words);
+}
+
+void killed_after_closing(Job& job) {
+    lose_last_rank(
+        job, [&] { CHECK_OK(tern_close(job.endpoint)); },
+        [&](int victim) { return await_message(job, victim); });
+}
+
+// For a job of two: nobody is left who could send.
+void killed_as_last_possible_sender(Job& job) {
+    lose_last_rank(job, linger, [&](int /*victim*/) { return await_message(job, TERN_ANY_SOURCE); });
+}
+
 // The child holds copies of the dead rank's descriptors and mappings, for longer than the others will wait.
 void killed_leaving_child(Job& job) {
     const auto leave_child = [survivor = job.gather(getpid()).front()] {
@@ -151,12 +186,13 @@ void killed_leaving_child(Job& job) {
 }
 
 constexpr std::size_t doomed_length = 64 * mib;
+constexpr std::size_t fatal_offset = 3 * mib;
 
 // Memory that kills the process which touches a page some way into it.
-void* fatal_buffer() {
-    void* start = mmap(nullptr, doomed_length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(start != MAP_FAILED &&
-          mprotect(static_cast<std::byte*>(start) + 3 * mib, 64 * kib, PROT_NONE) == 0);
+std::byte* fatal_buffer() {
+    auto* start = static_cast<std::byte*>(
+        mmap(nullptr, doomed_length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    CHECK(start != MAP_FAILED && mprotect(start + fatal_offset, 64 * kib, PROT_NONE) == 0);
     std::signal(SIGSEGV, die);
     return start;
 }
@@ -177,6 +213,15 @@ void killed_while_it_sends(Job& job) {
         });
 }
 
+// It dies halfway through writing a short message where the others write theirs too.
+void killed_within_a_record(Job& job) {
+    const auto send_fatal_bytes = [&] {
+        linger();
+        tern_send(job.endpoint, fatal_buffer() + fatal_offset - 500, 1000, 0, 0, 0);
+    };
+    lose_last_rank(job, send_fatal_bytes, [&](int victim) { return await_message(job, victim); });
+}
+
 // Ranks come to finalize at different times, with a message that only finalize can still deliver.
 void send_last_words(Job& job) {
     const std::uint64_t choice = scramble(static_cast<std::uint64_t>(getpid()));
@@ -193,11 +238,17 @@ const Cases cases{
     {"computes_past_timeout", Case::by_name, computes_past_timeout},
     {"one_rank_stopped", Case::by_name, one_rank_stopped},
     {"all_ranks_stopped", Case::by_name, all_ranks_stopped},
+    {"stopped_past_timeout", Case::by_name, stopped_past_timeout},
+    {"late_to_finalize", Case::by_name, [](Job& job) { shorten_timeout(job); }, nullptr, come_late},
     {"until_told", Case::by_name, until_told},
     {"killed_during_trickle", Case::by_name, killed_during_trickle},
     {"killed_during_receive", Case::by_name, killed_during_receive},
     {"killed_during_probe", Case::by_name, killed_during_probe},
     {"killed_before_matching", Case::by_name, killed_before_matching},
+    {"killed_after_sending", Case::by_name, killed_after_sending},
+    {"killed_after_closing", Case::by_name, killed_after_closing},
+    {"killed_as_last_possible_sender", Case::by_name, killed_as_last_possible_sender},
+    {"killed_within_a_record", Case::by_name, killed_within_a_record},
     {"killed_leaving_child", Case::by_name, killed_leaving_child},
     {"killed_while_it_receives", Case::by_name, killed_while_it_receives},
     {"killed_while_it_sends", Case::by_name, killed_while_it_sends},
