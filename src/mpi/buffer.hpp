@@ -39,6 +39,7 @@ inline Buffer buffer(const void* address, MPI_Count count, const TypeMap& type) 
 [[gnu::always_inline]] inline Buffer buffer(const void* address, MPI_Count count, MPI_Datatype type) {
     if (const auto size = static_cast<MPI_Count>(scalar_size(type))) [[likely]]
         return contiguous_buffer(address, product(not_negative(count, "the count"), size));
+    if (count == 0 && type == MPI_DATATYPE_NULL) return {}; // as other libraries allow
     return buffer(address, count, committed(type));
 }
 

@@ -42,10 +42,7 @@ auto typed_parts(const void* address, const auto* counts, const auto* offsets, c
     required(counts, "the counts");
     required(offsets, "the displacements");
     required(types, "the types");
-    return [=](int rank) {
-        return counts[rank] == 0 ? Buffer{}
-                                 : buffer(displaced(address, offsets[rank]), counts[rank], types[rank]);
-    };
+    return [=](int rank) { return buffer(displaced(address, offsets[rank]), counts[rank], types[rank]); };
 }
 
 // A rank's own data, which may be in place in the buffer that holds everyone's.

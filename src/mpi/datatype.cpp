@@ -271,12 +271,8 @@ MPI_FUNCTION(Get_address, const void* location, MPI_Aint* address) {
     required(address, "address") = reinterpret_cast<MPI_Aint>(location);
 }
 
-// clang-format off
-MPI_EXPORT MPI_Aint PMPI_Aint_add(MPI_Aint base, MPI_Aint displacement) { return base + displacement; }
-MPI_ALIAS(Aint_add)
+MPI_PLAIN_FUNCTION(MPI_Aint, Aint_add, MPI_Aint base, MPI_Aint displacement) { return base + displacement; }
 
-MPI_EXPORT MPI_Aint PMPI_Aint_diff(MPI_Aint first, MPI_Aint second) { return first - second; }
-MPI_ALIAS(Aint_diff)
-// clang-format on
+MPI_PLAIN_FUNCTION(MPI_Aint, Aint_diff, MPI_Aint first, MPI_Aint second) { return first - second; }
 
 } // namespace tern::mpi

@@ -75,6 +75,11 @@ std::tuple_element_t<index, std::tuple<Args...>> parameter(int (*)(Args...));
     MPI_ENTRY(name##_c, do_##name, BOOST_PP_VARIADIC_SIZE(__VA_ARGS__))                                      \
     inline void do_##name(__VA_ARGS__)
 
+// For calls that cannot fail. The body gives the result.
+#define MPI_PLAIN_FUNCTION(Result, name, ...)                                                                \
+    MPI_EXPORT Result MPI_##name(__VA_ARGS__) __attribute__((weak, nothrow, alias("PMPI_" #name)));          \
+    MPI_EXPORT Result PMPI_##name(__VA_ARGS__)
+
 // For calls whose logic is an existing function, with this many parameters.
 #define MPI_SIZED_ENTRY(name, body, arity) MPI_ENTRY(name, body, arity) MPI_ENTRY(name##_c, body, arity)
 // clang-format on

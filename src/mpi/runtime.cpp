@@ -164,21 +164,17 @@ MPI_FUNCTION(Free_mem, void* base) {
     std::free(base);
 }
 
-// clang-format off
-MPI_EXPORT double PMPI_Wtime() { return seconds(clock_gettime); }
-MPI_ALIAS(Wtime)
+MPI_PLAIN_FUNCTION(double, Wtime, void) { return seconds(clock_gettime); }
 
-MPI_EXPORT double PMPI_Wtick() { return seconds(clock_getres); }
-MPI_ALIAS(Wtick)
+MPI_PLAIN_FUNCTION(double, Wtick, void) { return seconds(clock_getres); }
 
 // The standard leaves its meaning to profilers.
-MPI_EXPORT int PMPI_Pcontrol(int, ...) { return MPI_SUCCESS; }
-MPI_ALIAS(Pcontrol)
+MPI_PLAIN_FUNCTION(int, Pcontrol, int, ...) { return MPI_SUCCESS; }
 
+// clang-format off
 #define CONVERSIONS(kind, Handle)                                                                            \
-    MPI_EXPORT int PMPI_##kind##_toint(Handle handle) { return to_int(handle); }                             \
-    MPI_EXPORT Handle PMPI_##kind##_fromint(int value) { return static_cast<Handle>(from_int(value)); }      \
-    MPI_ALIAS(kind##_toint) MPI_ALIAS(kind##_fromint)
+    MPI_PLAIN_FUNCTION(int, kind##_toint, Handle handle) { return to_int(handle); }                          \
+    MPI_PLAIN_FUNCTION(Handle, kind##_fromint, int value) { return static_cast<Handle>(from_int(value)); }
 CONVERSIONS(Comm, MPI_Comm) CONVERSIONS(Errhandler, MPI_Errhandler) CONVERSIONS(File, MPI_File)
 CONVERSIONS(Group, MPI_Group) CONVERSIONS(Info, MPI_Info) CONVERSIONS(Message, MPI_Message)
 CONVERSIONS(Op, MPI_Op) CONVERSIONS(Request, MPI_Request) CONVERSIONS(Session, MPI_Session)

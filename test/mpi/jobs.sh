@@ -1,0 +1,32 @@
+#!/bin/bash
+# The MPI cases, in jobs of the sizes at which the algorithms differ, and the ways that a job can end.
+# shellcheck source=test/job/runner.sh
+source "$(dirname "$0")/../job/runner.sh"
+
+mpi() { ternrun -n "$1" "$BUILD_DIR/test/mpi/suite" "${@:2}"; }
+
+for ranks in 1 2 3 4 7; do define "test_shm_$ranks" succeeds over shm mpi "$ranks"; done
+define test_lossy_udp_2 succeeds over lossy_udp mpi 2
+define test_collectives_25 succeeds over shm mpi 25 'collective*'
+define full_test_lossy_udp_5 succeeds over lossy_udp mpi 5
+for ranks in 6 8 16 67; do define "full_test_shm_$ranks" succeeds over shm mpi "$ranks"; done
+
+ends_well() { succeeds mpi 2 --end "$1" && says "$2"; }
+ends_badly() { fails mpi 2 --end "$1" && says "$2"; }
+
+define test_finalize_delivers ends_well outstanding 'all delivered'
+define test_finalize_delivers_over_udp over lossy_udp ends_well outstanding 'all delivered'
+define test_finalize_calls_back ends_well callback 'called back'
+define test_errors_are_fatal ends_badly bad_rank 'MPI_Send: invalid rank: the destination is 2, .* 0 to 1'
+define test_truncation_is_fatal ends_badly truncation 'MPI_Waitall: message truncated: .*8 bytes'
+define test_unsupported_call ends_badly unsupported 'MPI_Win_fence: unsupported operation: .*libfabric provider'
+define test_call_before_init ends_badly early_call 'MPI_Barrier: .*MPI_Init has not been called'
+define test_call_after_finalize ends_badly late_call 'MPI_Barrier: .*MPI_Finalize has been called'
+
+test_abort_gives_its_code() {
+    local status=0
+    mpi 2 --end abort >output 2>&1 || status=$?
+    ((status == 42)) || fail "status $status"
+}
+
+run_tests "$@"

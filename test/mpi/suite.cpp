@@ -1,0 +1,96 @@
+// suite [PATTERN] runs the cases that match; suite --end NAME ends the job in a way that a script checks.
+#include "job.hpp"
+
+#include <cstdio>
+#include <map>
+
+using namespace job;
+
+namespace {
+
+// The receiver takes its time, so the sender reaches MPI_Finalize with all of these unfinished.
+void finalize_with_sends_outstanding() {
+    static const std::vector<int> out = pattern(2 * long_count, 1);
+    std::vector<int> in(long_count);
+    MPI_Datatype scattered = every_other_int(long_count);
+    if (rank == 0) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Isend(out.data(), long_count, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+        MPI_Request_free(&request);
+        MPI_Isend(out.data(), 1, scattered, 1, 1, MPI_COMM_WORLD, &request);
+        MPI_Request_free(&request);
+        MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+        MPI_Bsend(out.data(), long_count, MPI_INT, 1, 2, MPI_COMM_WORLD);
+    } else if (rank == 1) {
+        for (const double end = MPI_Wtime() + 0.1; MPI_Wtime() < end;) {
+        }
+        for (int tag = 0; tag < 3; ++tag) {
+            MPI_Recv(in.data(), long_count, MPI_INT, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            CHECK_EQ(in.back(), out[(long_count - 1) * (tag == 1 ? 2 : 1)]);
+        }
+        std::puts("all delivered");
+    }
+    MPI_Type_free(&scattered);
+}
+
+void truncate_in_waitall() {
+    const std::vector<int> out = pattern(2, 1);
+    int in = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(&in, 1, MPI_INT, previous, 7, MPI_COMM_WORLD, &request);
+    MPI_Send(out.data(), 2, MPI_INT, next, 7, MPI_COMM_WORLD);
+    MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+}
+
+void call_at_finalize() {
+    const auto on_delete = [](MPI_Comm, int, void*, void*) {
+        std::puts("called back");
+        return MPI_Barrier(MPI_COMM_WORLD);
+    };
+    int key = 0;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+}
+
+const std::map<std::string_view, void (*)()> endings{
+    {"outstanding", finalize_with_sends_outstanding},
+    {"truncation", truncate_in_waitall},
+    {"callback", call_at_finalize},
+    {"abort", [] { rank == 1 ? MPI_Abort(MPI_COMM_WORLD, 42) : MPI_Barrier(MPI_COMM_WORLD); }},
+    {"bad_rank", [] { MPI_Send(nullptr, 0, MPI_INT, size, 0, MPI_COMM_WORLD); }},
+    {"unsupported", [] { MPI_Win_fence(0, MPI_WIN_NULL); }},
+    {"late_call", [] { MPI_Finalize(), MPI_Barrier(MPI_COMM_WORLD); }}};
+
+} // namespace
+
+// A rank that fails ends the job, since the others would wait for it.
+bool job::add(const char* name, void (*body)()) {
+    return unit::add(name, [=] {
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        try {
+            body();
+        } catch (...) {
+            fmt::print(stderr, "{} failed on rank {} of {}\n", name, rank, size);
+            MPI_Abort(MPI_COMM_WORLD, 1);
+        }
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+        MPI_Comm_free(&comm);
+    });
+}
+
+int main(int argc, char** argv) {
+    if (argc > 2 && argv[2] == std::string_view("early_call")) MPI_Barrier(MPI_COMM_WORLD);
+    int provided = 0;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    next = (rank + 1) % size;
+    previous = (rank + size - 1) % size;
+    int status = 0;
+    if (argc > 2)
+        endings.at(argv[2])();
+    else if (rank == 0 || std::freopen("/dev/null", "w", stdout))
+        status = unit::run(argc > 1 ? argv[1] : "*");
+    MPI_Finalize();
+    return status;
+}
