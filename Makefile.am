@@ -9,8 +9,9 @@ AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/test -include conf
 dependency_flags = $(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(VERBS_CFLAGS) $(FABRIC_CFLAGS) $(CMOCKA_CFLAGS) \
     $(CLI11_CFLAGS) $(JSON_CFLAGS) $(filter -I%,$(FMT_CFLAGS))
 
+# Packing a record's fields into vector registers costs more than it saves.
 common_flags = -pthread -fvisibility=hidden -fno-plt -fno-semantic-interposition -ffunction-sections \
-    -fdata-sections -Wall -Wextra -Wno-missing-field-initializers $(SANITIZER_FLAGS)
+    -fdata-sections -fno-tree-slp-vectorize -Wall -Wextra -Wno-missing-field-initializers $(SANITIZER_FLAGS)
 if WERROR
 common_flags += -Werror
 endif

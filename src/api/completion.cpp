@@ -6,7 +6,7 @@
 using namespace tern;
 using namespace tern::api;
 
-void tern::api::explain(Endpoint& endpoint, const Request& request) {
+[[gnu::noinline]] void tern::api::explain(Endpoint& endpoint, const Request& request) {
     const Protocol& protocol = endpoint.protocol();
     if (request.result() == TERN_ERR_PEER_LOST)
         return void(report(request.result(), protocol.explain_loss(request.peer)));
@@ -34,8 +34,8 @@ bool is_over(const tern_request_t* handle) {
     return handle == nullptr || static_cast<const Request*>(handle)->complete();
 }
 
-[[gnu::always_inline]] inline tern_result_t retire_handle(Endpoint& endpoint, tern_request_t*& handle,
-                                                          tern_status_t* status, bool explains = true) {
+tern_result_t retire_handle(Endpoint& endpoint, tern_request_t*& handle, tern_status_t* status,
+                            bool explains = true) {
     if (handle != nullptr)
         return retire(endpoint, static_cast<Request&>(*std::exchange(handle, nullptr)), status, explains);
     if (status != nullptr) *status = empty_status;
@@ -55,8 +55,8 @@ bool await_completion(Endpoint& endpoint, Timeout timeout) {
 
 } // namespace
 
-tern_result_t tern_wait_for(tern_endpoint_t* handle, tern_request_t** request, int64_t timeout,
-                            tern_status_t* status) {
+[[gnu::flatten]] tern_result_t tern_wait_for(tern_endpoint_t* handle, tern_request_t** request,
+                                             int64_t timeout, tern_status_t* status) {
     return entered(handle, [&](Endpoint& endpoint) {
         return await(endpoint, required(request, "request"), timeout)
                    ? retire_handle(endpoint, *request, status)
@@ -104,12 +104,14 @@ tern_result_t tern_test_any(tern_endpoint_t* endpoint, size_t count, tern_reques
     return tern_wait_any_for(endpoint, count, requests, 0, index, status);
 }
 
-tern_result_t tern_wait_all_for(tern_endpoint_t* handle, size_t count, tern_request_t** requests,
-                                int64_t timeout, tern_status_t* statuses) {
+[[gnu::flatten]] tern_result_t tern_wait_all_for(tern_endpoint_t* handle, size_t count,
+                                                 tern_request_t** requests, int64_t timeout,
+                                                 tern_status_t* statuses) {
     return entered(handle, [&](Endpoint& endpoint) {
         const auto handles = handles_of(requests, count);
         auto ready = [open = handles.begin(), end = handles.end()]() mutable {
-            return (open = std::find_if_not(open, end, is_over)) == end;
+            while (open != end && is_over(*open)) ++open;
+            return open == end;
         };
         if (!endpoint.wait(ready, timeout, {Purpose::Kind::all_requests, handles})) return TERN_PENDING;
 
@@ -155,8 +157,8 @@ tern_result_t tern_ipeek(tern_endpoint_t* handle, tern_request_t** request, tern
     });
 }
 
-tern_result_t tern_reap(tern_endpoint_t* handle, size_t capacity, int64_t timeout, tern_status_t* statuses,
-                        size_t* count) {
+[[gnu::flatten]] tern_result_t tern_reap(tern_endpoint_t* handle, size_t capacity, int64_t timeout,
+                                         tern_status_t* statuses, size_t* count) {
     return entered(handle, [&](Endpoint& endpoint) {
         required(count, "count") = 0;
         if (!await_completion(endpoint, timeout)) return TERN_PENDING;

@@ -12,8 +12,8 @@ inline Endpoint& endpoint_of(tern_endpoint_t* handle) {
 
 // Runs `action(Endpoint&)` under the endpoint's lock.
 template <typename Action>
-[[gnu::always_inline]] inline tern_result_t entered(tern_endpoint_t* handle, Action action) noexcept {
-    return guarded([&]() __attribute__((always_inline)) {
+inline tern_result_t entered(tern_endpoint_t* handle, Action action) noexcept {
+    return guarded([&]() {
         Endpoint& endpoint = endpoint_of(handle);
         const Endpoint::Entry entry(endpoint);
         return action(endpoint);
@@ -50,8 +50,8 @@ inline tern_status_t status_of(const Request& request) {
 [[gnu::cold]] void explain(Endpoint& endpoint, const Request& request);
 
 // Ends a complete request, and returns its result. Only the first error of a call is explained.
-[[gnu::always_inline]] inline tern_result_t retire(Endpoint& endpoint, Request& request,
-                                                   tern_status_t* status, bool explains = true) {
+inline tern_result_t retire(Endpoint& endpoint, Request& request, tern_status_t* status,
+                            bool explains = true) {
     const tern_result_t result = request.result();
     if (result < 0 && explains) [[unlikely]]
         explain(endpoint, request);
@@ -61,8 +61,7 @@ inline tern_status_t status_of(const Request& request) {
 }
 
 // Waits for a request that the program has no handle to.
-[[gnu::always_inline]] inline tern_result_t finish(Endpoint& endpoint, Request& request,
-                                                   tern_status_t* status) {
+inline tern_result_t finish(Endpoint& endpoint, Request& request, tern_status_t* status) {
     tern_request* const handle = &request;
     endpoint.wait([&request] { return request.complete(); }, TERN_FOREVER,
                   {Purpose::Kind::all_requests, {&handle, 1}});

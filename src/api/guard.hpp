@@ -13,7 +13,7 @@ tern_result_t report(tern_result_t result, std::string_view message) noexcept;
 
 // `action` returns a result, or nothing for TERN_OK.
 template <typename Action>
-[[gnu::always_inline]] inline tern_result_t guarded(Action action) noexcept {
+inline tern_result_t guarded(Action action) noexcept {
     try {
         if constexpr (std::is_void_v<decltype(action())>) {
             action();

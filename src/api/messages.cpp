@@ -8,11 +8,13 @@ namespace {
 
 constexpr std::uint64_t assured = TERN_SEND_SYNC | TERN_SEND_CONFIRM;
 
+std::uint32_t data_of(std::uint64_t flags) { return static_cast<std::uint32_t>(flags >> 32); }
+
 Outgoing outgoing(const void* buffer, std::size_t length, std::uint64_t tag, std::uint64_t flags,
                   std::uint64_t allowed) {
     if (const auto unknown = static_cast<std::uint32_t>(flags & ~allowed); unknown != 0) [[unlikely]]
         fail(TERN_ERR_ARGUMENT, "flags {:#x} do not apply to this call", unknown);
-    return {buffer_of<const std::byte>(buffer, length), tag, static_cast<std::uint32_t>(flags >> 32)};
+    return {buffer_of<const std::byte>(buffer, length), tag, data_of(flags)};
 }
 
 Assurance assurance_of(std::uint64_t flags) {
@@ -64,62 +66,109 @@ tern_result_t probe(Endpoint& endpoint, const Pattern& pattern, Timeout timeout,
     return TERN_OK;
 }
 
+[[gnu::flatten, gnu::noinline]] tern_result_t checked_isend(tern_endpoint_t* handle, const void* buffer,
+                                                            size_t length, int destination, uint64_t tag,
+                                                            uint64_t flags, void* context,
+                                                            tern_request_t** request) {
+    return entered(handle, [&](Endpoint& endpoint) {
+        Protocol& protocol = endpoint.protocol();
+        Outgoing message = outgoing(buffer, length, tag, flags, assured | TERN_SEND_ELIDE | TERN_SEND_TRY);
+        if ((flags & TERN_SEND_TRY) == 0) required(request, "request");
+        Peer& peer = protocol.peer(peer_of(endpoint, destination, "destination"));
+        if ((flags & assured) != 0 || !protocol.try_send_now(peer, message, Departure::may_hold)) [[unlikely]]
+            return isend_slowly(endpoint, peer, message, flags, context, request);
+
+        if (peer.transport() != Transport::shm) endpoint.note_isend();
+        if ((flags & (TERN_SEND_ELIDE | TERN_SEND_TRY)) == 0)
+            *request = &protocol.sent(peer, message, context);
+        else if (request != nullptr)
+            *request = nullptr;
+        return TERN_OK;
+    });
+}
+
+[[gnu::flatten, gnu::noinline]] tern_result_t checked_send(tern_endpoint_t* handle, const void* buffer,
+                                                           size_t length, int destination, uint64_t tag,
+                                                           uint64_t flags) {
+    return entered(handle, [&](Endpoint& endpoint) {
+        Protocol& protocol = endpoint.protocol();
+        Outgoing message = outgoing(buffer, length, tag, flags, assured | TERN_SEND_ELIDE);
+        Peer& peer = protocol.peer(peer_of(endpoint, destination, "destination"));
+        if ((flags & assured) != 0 || !protocol.try_send_now(peer, message, Departure::now)) [[unlikely]]
+            return send_slowly(endpoint, peer, message, flags);
+        return TERN_OK;
+    });
+}
+
+[[gnu::flatten, gnu::noinline]] tern_result_t checked_irecv(tern_endpoint_t* handle, void* buffer,
+                                                            size_t capacity, int source, uint64_t tag,
+                                                            uint64_t mask, void* context,
+                                                            tern_request_t** request) {
+    return entered(handle, [&](Endpoint& endpoint) {
+        required(request, "request");
+        *request = &endpoint.protocol().post(buffer_of<std::byte>(buffer, capacity),
+                                             pattern_of(endpoint, source, tag, mask), context);
+    });
+}
+
+bool sent_short(tern_endpoint_t* handle, const void* buffer, size_t length, int destination, uint64_t tag,
+                uint64_t flags) {
+    return handle != nullptr && buffer != nullptr &&
+           static_cast<Endpoint*>(handle)->try_briefly([&](Protocol& protocol) {
+               Outgoing message{{static_cast<const std::byte*>(buffer), length}, tag, data_of(flags)};
+               return protocol.try_send_short(static_cast<unsigned>(destination), message);
+           });
+}
+
 } // namespace
 
-tern_result_t tern_isend(tern_endpoint_t* handle, const void* buffer, size_t length, int destination,
-                         uint64_t tag, uint64_t flags, void* context, tern_request_t** request) {
-    return entered(
-        handle, [&](Endpoint & endpoint) __attribute__((always_inline)) {
-            Protocol& protocol = endpoint.protocol();
-            const Outgoing message =
-                outgoing(buffer, length, tag, flags, assured | TERN_SEND_ELIDE | TERN_SEND_TRY);
-            if ((flags & TERN_SEND_TRY) == 0) required(request, "request");
-            Peer& peer = protocol.peer(peer_of(endpoint, destination, "destination"));
-            if ((flags & assured) != 0 || !protocol.try_send_now(peer, message, Departure::may_hold))
-                [[unlikely]]
-                return isend_slowly(endpoint, peer, message, flags, context, request);
+// These three first try their commonest case, which makes no call and so needs no stack frame. Anything
+// else, a wrong argument too, goes to the checked form.
 
-            if (peer.transport() != Transport::shm) endpoint.note_isend();
-            if ((flags & (TERN_SEND_ELIDE | TERN_SEND_TRY)) == 0)
-                *request = &protocol.sent(peer, message, context);
-            else if (request != nullptr)
-                *request = nullptr;
-            return TERN_OK;
-        });
+[[gnu::flatten]] tern_result_t tern_isend(tern_endpoint_t* endpoint, const void* buffer, size_t length,
+                                          int destination, uint64_t tag, uint64_t flags, void* context,
+                                          tern_request_t** request) {
+    const auto manner = static_cast<std::uint32_t>(flags);
+    const bool makes_no_request = manner == TERN_SEND_ELIDE ? request != nullptr : manner == TERN_SEND_TRY;
+    if (!makes_no_request || !sent_short(endpoint, buffer, length, destination, tag, flags)) [[unlikely]]
+        return checked_isend(endpoint, buffer, length, destination, tag, flags, context, request);
+    if (request != nullptr) *request = nullptr;
+    return TERN_OK;
 }
 
-tern_result_t tern_send(tern_endpoint_t* handle, const void* buffer, size_t length, int destination,
-                        uint64_t tag, uint64_t flags) {
-    return entered(
-        handle, [&](Endpoint & endpoint) __attribute__((always_inline)) {
-            Protocol& protocol = endpoint.protocol();
-            const Outgoing message = outgoing(buffer, length, tag, flags, assured | TERN_SEND_ELIDE);
-            Peer& peer = protocol.peer(peer_of(endpoint, destination, "destination"));
-            if ((flags & assured) != 0 || !protocol.try_send_now(peer, message, Departure::now)) [[unlikely]]
-                return send_slowly(endpoint, peer, message, flags);
-            return TERN_OK;
-        });
+[[gnu::flatten]] tern_result_t tern_send(tern_endpoint_t* endpoint, const void* buffer, size_t length,
+                                         int destination, uint64_t tag, uint64_t flags) {
+    if (static_cast<std::uint32_t>(flags) == 0 &&
+        sent_short(endpoint, buffer, length, destination, tag, flags)) [[likely]]
+        return TERN_OK;
+    return checked_send(endpoint, buffer, length, destination, tag, flags);
 }
 
-tern_result_t tern_irecv(tern_endpoint_t* handle, void* buffer, size_t capacity, int source, uint64_t tag,
-                         uint64_t mask, void* context, tern_request_t** request) {
-    return entered(
-        handle, [&](Endpoint & endpoint) __attribute__((always_inline)) {
-            required(request, "request");
-            *request = &endpoint.protocol().post(buffer_of<std::byte>(buffer, capacity),
-                                                 pattern_of(endpoint, source, tag, mask), context);
-        });
+[[gnu::flatten]] tern_result_t tern_irecv(tern_endpoint_t* endpoint, void* buffer, size_t capacity,
+                                          int source, uint64_t tag, uint64_t mask, void* context,
+                                          tern_request_t** request) {
+    const auto post = [&](Protocol& protocol) {
+        // Any source is -1, so adding 1 brings every valid source into one range.
+        if (static_cast<unsigned>(source) + 1 > protocol.peer_count() || !protocol.posts_simply())
+            return false;
+        *request = &protocol.post({static_cast<std::byte*>(buffer), capacity},
+                                  {tag, mask, PeerId{static_cast<unsigned>(source)}}, context);
+        return true;
+    };
+    if (endpoint != nullptr && buffer != nullptr && request != nullptr && capacity <= PTRDIFF_MAX &&
+        static_cast<Endpoint*>(endpoint)->try_briefly(post)) [[likely]]
+        return TERN_OK;
+    return checked_irecv(endpoint, buffer, capacity, source, tag, mask, context, request);
 }
 
-tern_result_t tern_recv(tern_endpoint_t* handle, void* buffer, size_t capacity, int source, uint64_t tag,
-                        uint64_t mask, tern_status_t* status) {
-    return entered(
-        handle, [&](Endpoint & endpoint) __attribute__((always_inline)) {
-            const Pattern pattern = pattern_of(endpoint, source, tag, mask);
-            return finish(endpoint,
-                          endpoint.protocol().post(buffer_of<std::byte>(buffer, capacity), pattern, nullptr),
-                          status);
-        });
+[[gnu::flatten]] tern_result_t tern_recv(tern_endpoint_t* handle, void* buffer, size_t capacity, int source,
+                                         uint64_t tag, uint64_t mask, tern_status_t* status) {
+    return entered(handle, [&](Endpoint& endpoint) {
+        Pattern pattern = pattern_of(endpoint, source, tag, mask);
+        return finish(endpoint,
+                      endpoint.protocol().post(buffer_of<std::byte>(buffer, capacity), pattern, nullptr),
+                      status);
+    });
 }
 
 tern_result_t tern_probe(tern_endpoint_t* handle, int source, uint64_t tag, uint64_t mask, int64_t timeout,

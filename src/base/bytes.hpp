@@ -25,27 +25,37 @@ Bytes bytes_of(const T& value) {
     return std::as_bytes(std::span(&value, 1));
 }
 
+template <WireStruct T>
+T load(const std::byte* place) {
+    T value;
+    std::memcpy(&value, place, sizeof value);
+    return value;
+}
+
 // Takes a T off the front of `bytes`, at any alignment; nothing if they are too few.
 template <WireStruct T>
 std::optional<T> take(Bytes& bytes) {
     if (bytes.size() < sizeof(T)) return std::nullopt;
-    T value;
-    std::memcpy(&value, bytes.data(), sizeof value);
-    bytes = bytes.subspan(sizeof value);
-    return value;
+    const std::byte* const place = bytes.data();
+    bytes = bytes.subspan(sizeof(T));
+    return load<T>(place);
 }
 
-// memcpy that accepts an empty null span, and makes no call for the smallest messages.
-[[gnu::always_inline]] inline void copy_bytes(std::byte* to, Bytes from) {
+// memcpy that accepts an empty null span, and makes no call for 16 bytes or fewer.
+inline void copy_bytes(std::byte* to, Bytes from) {
     const std::size_t size = from.size();
-    if (size - 8 <= 8) [[likely]] {
+    if (size == 8) [[likely]] {
+        std::memcpy(to, from.data(), 8);
+    } else if (size - 8 <= 8) {
         std::memcpy(to, from.data(), 8);
         std::memcpy(to + size - 8, from.data() + size - 8, 8);
     } else if (size - 4 < 4) {
         std::memcpy(to, from.data(), 4);
         std::memcpy(to + size - 4, from.data() + size - 4, 4);
-    } else if (size != 0) {
+    } else if (size > 16) {
         std::memcpy(to, from.data(), size);
+    } else if (size != 0) {
+        for (const std::size_t index : {std::size_t{0}, size / 2, size - 1}) to[index] = from[index];
     }
 }
 

@@ -19,6 +19,12 @@ inline void relax() {
 #endif
 }
 
+// The builtin would do, but GCC deletes a loop that holds nothing else.
+inline void prefetch_to_read(const std::byte* address) {
+    __builtin_prefetch(address);
+    asm volatile("");
+}
+
 // Starts to take a line from the core that last read it.
 inline void prefetch_to_write(const std::byte* address) {
 #if defined(__x86_64__)

@@ -12,6 +12,9 @@ namespace tern {
 template <typename T>
 class Pool {
 public:
+    // Whether acquire() needs no memory.
+    [[nodiscard]] bool has_spare() const { return free_ != nullptr; }
+
     T& acquire() {
         if (free_ == nullptr) [[unlikely]]
             grow();

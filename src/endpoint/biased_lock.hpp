@@ -16,26 +16,28 @@ class BiasedLock {
 public:
     BiasedLock();
 
-    [[gnu::always_inline]] bool try_lock_as_favourite() {
-        // Acquire: pairs with the store that made the seat the favourite.
-        Seat* const seat = favourite_.load(std::memory_order_acquire);
-        if (seat->thread != this_thread()) [[unlikely]]
+    bool try_lock_as_favourite() {
+        Seat* const seat = try_sit();
+        if (seat != nullptr) [[likely]]
+            holder_ = seat;
+        return seat != nullptr;
+    }
+
+    // Gives the result of an action that leaves the lock alone, or false if the caller is not the favourite.
+    template <typename Action>
+    bool try_as_favourite(Action action) {
+        Seat* const seat = try_sit();
+        if (seat == nullptr) [[unlikely]]
             return false;
-        seat->inside.store(true, std::memory_order_relaxed);
-        std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (favourite_.load(std::memory_order_relaxed) != seat) [[unlikely]] {
-            seat->inside.store(false, std::memory_order_relaxed);
-            return false;
-        }
-        holder_ = seat;
-        return true;
+        const bool result = action();
+        seat->leave();
+        return result;
     }
 
     // Of the caller, which holds the lock.
     [[nodiscard]] bool held_as_favourite() const { return holder_ != nullptr; }
 
-    // Release: pairs with the acquire with which lock() waits for the seat.
-    void unlock_as_favourite() { holder_->inside.store(false, std::memory_order_release); }
+    void unlock_as_favourite() { holder_->leave(); }
 
     // For any thread. Nobody is favoured afterwards.
     void lock();
@@ -52,11 +54,27 @@ private:
 
     // A seat never changes hands, so a thread that is late with its store harms nobody else.
     struct alignas(cache_line) Seat {
+        // Release: pairs with the acquire with which lock() waits for the seat.
+        void leave() { inside.store(false, std::memory_order_release); }
+
         Thread thread = nullptr;
         std::atomic<bool> inside = false;
     };
 
     static Thread this_thread() { return __builtin_thread_pointer(); }
+
+    Seat* try_sit() {
+        // Acquire: pairs with the store that made the seat the favourite.
+        Seat* const seat = favourite_.load(std::memory_order_acquire);
+        if (seat->thread != this_thread()) [[unlikely]]
+            return nullptr;
+        seat->inside.store(true, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        if (favourite_.load(std::memory_order_relaxed) == seat) [[likely]]
+            return seat;
+        seat->leave();
+        return nullptr;
+    }
 
     std::atomic<Seat*> favourite_ = &nobody_;
     Seat* holder_ = nullptr; // null while the mutex is held

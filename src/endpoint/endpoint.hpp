@@ -27,12 +27,12 @@ public:
     // Holds the endpoint's lock. Everything below needs it.
     class Entry {
     public:
-        [[gnu::always_inline]] explicit Entry(Endpoint& endpoint) : endpoint_(endpoint) {
+        explicit Entry(Endpoint& endpoint) : endpoint_(endpoint) {
             if (!endpoint.lock_.try_lock_as_favourite()) [[unlikely]]
                 endpoint.enter_slowly();
         }
         Entry(const Entry&) = delete;
-        [[gnu::always_inline]] ~Entry() {
+        ~Entry() {
             if (endpoint_.lock_.held_as_favourite()) [[likely]]
                 endpoint_.lock_.unlock_as_favourite();
             else
@@ -43,6 +43,13 @@ public:
         Endpoint& endpoint_;
     };
 
+    // Runs `action(Protocol&)`, which makes no call, if this thread has the lock for nothing. Gives its
+    // result, or false.
+    template <typename Action>
+    bool try_briefly(Action action) {
+        return lock_.try_as_favourite([&] { return action(protocol_); });
+    }
+
     Context& context() { return context_; }
     Protocol& protocol() { return protocol_; }
     // Null if the endpoint was opened alone. It needs no lock.
@@ -51,7 +58,7 @@ public:
     // ---- Progress (progress.cpp) ----
 
     // Polls every transport once, and says whether anything happened.
-    [[gnu::always_inline]] bool poll() {
+    bool poll() {
         note_progress();
         const bool progressed = protocol_.poll_local();
         return protocol_.transports().networked() ? poll_networks(false) || progressed : progressed;
@@ -71,7 +78,7 @@ public:
     // lock meanwhile, and may call `ready` too. Running out of memory here ends the process: returning would
     // leave a transfer holding the caller's buffer.
     template <typename Ready>
-    [[gnu::always_inline]] bool wait(Ready ready, Timeout timeout, const Purpose& purpose) noexcept {
+    bool wait(Ready ready, Timeout timeout, const Purpose& purpose) noexcept {
         if (ready()) {
             protocol_.transports().flush();
             return true;
@@ -94,9 +101,10 @@ public:
 private:
     // A few microseconds of polling, with nothing else in the loop.
     template <typename Ready>
-    [[gnu::always_inline]] bool spin(Ready& ready) {
+    bool spin(Ready& ready) {
         note_progress();
         const bool networked = protocol_.transports().networked();
+        const shm::Hub* const hub = protocol_.transports().hub();
         const Attendance attendance(*this);
         for (int turns = patience_.crowded() ? 1
                          : networked         ? network_turns_
@@ -107,7 +115,9 @@ private:
             if (progressed && ready()) return true;
             if (lock_.wanted()) [[unlikely]]
                 break;
-            if (!progressed) relax();
+            if (progressed) continue;
+            if (hub != nullptr) hub->anticipate();
+            relax();
         }
         return false;
     }

@@ -36,7 +36,8 @@ void Patience::yield(Time now) {
         slices_lost_ = in_a_row ? std::min(slices_lost_ + 1, most_slices_counted) : 1;
         hogged_until_ = now + away;
         if (slices_lost_ > slices_forgiven)
-            hogged_until_ += std::min(away * (1U << (slices_lost_ - slices_forgiven)), longest_without_yields);
+            hogged_until_ +=
+                std::min(away * (1U << (slices_lost_ - slices_forgiven)), longest_without_yields);
     } else if (away >= context_switch) {
         crowding_ = quick_yields_to_clear;
     } else if (crowded()) {

@@ -4,7 +4,7 @@
 
 namespace tern {
 
-Request* ExpectedQueue::search(Envelope envelope) {
+[[gnu::flatten]] Request* ExpectedQueue::search(Envelope envelope) {
     if (passed_count_ != 0) {
         if (Request* receive = oldest_passed(envelope)) {
             erase(*receive);
@@ -37,8 +37,8 @@ Request* ExpectedQueue::oldest_passed(Envelope envelope) {
     return best != nullptr ? best->request : nullptr;
 }
 
-inline void ExpectedQueue::pass(Request& receive) {
-    const Shape shape = Shape::of(receive.pattern());
+void ExpectedQueue::pass(Request& receive) {
+    Shape shape = Shape::of(receive.pattern());
     std::uint32_t slot = 0;
     while (slot < max_shapes && slots_[slot].shape != shape) ++slot;
     if (slot == max_shapes) slot = static_cast<std::uint32_t>(std::countr_one(live_slots_));

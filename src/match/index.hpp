@@ -115,7 +115,7 @@ private:
         entries_.release(entry);
     }
 
-    [[gnu::cold]] void grow() {
+    [[gnu::cold, gnu::noinline]] void grow() {
         const auto old = std::exchange(buckets_, std::vector<IndexEntry*>(buckets_.size() * 2));
         --shift_;
         for (IndexEntry* entry : old)

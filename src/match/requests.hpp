@@ -8,6 +8,8 @@ namespace tern {
 
 class Requests {
 public:
+    [[nodiscard]] bool has_spare() const { return pool_.has_spare(); }
+
     Request& start(Role role, Stage stage, PeerId peer, std::uint64_t tag, void* context) {
         Request& request = pool_.acquire();
         request.tag = tag;

@@ -2,8 +2,8 @@
 
 namespace tern {
 
-Request* UnexpectedQueue::search(const Pattern& pattern) {
-    const Shape shape = Shape::of(pattern);
+[[gnu::flatten]] Request* UnexpectedQueue::search(const Pattern& pattern) {
+    Shape shape = Shape::of(pattern);
     std::uint32_t slot = 0;
     while (slot < shapes_ && slots_[slot].shape != shape) ++slot;
     if (slot == shapes_) {

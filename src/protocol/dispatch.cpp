@@ -3,7 +3,7 @@
 
 namespace tern {
 
-void Protocol::receive_packed(PeerId source, Bytes records) {
+[[gnu::flatten]] void Protocol::receive_packed(PeerId source, Bytes records) {
     while (!records.empty()) {
         const auto header = take<RecordHeader>(records);
         if (!header || header->length() > records.size()) [[unlikely]]
@@ -17,7 +17,7 @@ void Protocol::receive(PeerId source, RecordHeader header, Bytes payload) {
     consume(source, header, payload);
 }
 
-void Protocol::dispatch(Peer& sender, RecordHeader header, Bytes payload) {
+[[gnu::noinline]] void Protocol::dispatch(Peer& sender, RecordHeader header, Bytes payload) {
     if (header.kind() != RecordKind::diagnosis) ++activity_;
     if (!sender.lost && !handle(sender, header, payload)) reject(sender, header.kind());
 }
@@ -54,7 +54,7 @@ bool Protocol::handle(Peer& sender, RecordHeader header, Bytes payload) {
     }
 }
 
-void Protocol::reject(const Peer& sender, RecordKind kind) {
+[[gnu::cold, gnu::noinline]] void Protocol::reject(const Peer& sender, RecordKind kind) {
     if (context_.stats.records_malformed++ != 0) return;
     context_.log(LogLevel::warn, "dropped a malformed record of kind {} from {}; any more are only counted",
                  static_cast<int>(kind), describe(sender.id));

@@ -12,7 +12,7 @@ public:
     static constexpr std::size_t max_payload() { return 1 * MiB; }
 
     // Credit bounds what can be waiting here.
-    bool try_send(RecordHeader header, Bytes payload, Departure /*departure*/) {
+    [[gnu::noinline]] bool try_send(RecordHeader header, Bytes payload, Departure /*departure*/) {
         for (const Bytes part : {bytes_of(header), payload})
             written_.insert(written_.end(), part.begin(), part.end());
         return true;

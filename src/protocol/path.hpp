@@ -18,7 +18,7 @@ public:
 
     // Calls `action` with the channel, by its own type.
     template <typename Action>
-    [[gnu::always_inline]] auto with_channel(Action action) const {
+    auto with_channel(Action action) const {
         if (transport_ == Transport::shm) return action(*shm_);
         if (transport_ == Transport::self) return action(*self_);
         return action(*network_);

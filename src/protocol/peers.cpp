@@ -36,6 +36,7 @@ PeerId Protocol::introduce(const Address& address) {
              offered_by(own));
 
     peers_.emplace_back();
+    ++peer_count_;
     const PeerId peer = directory_.add(address);
     transports_.expect(peer, *transport);
     return peer;

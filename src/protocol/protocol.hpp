@@ -40,7 +40,7 @@ public:
     // Throws TERN_ERR_UNREACHABLE for an address of another version, or with no transport in common.
     PeerId introduce(const Address& address) override;
     [[nodiscard]] const Address& address_of(PeerId peer) const override { return directory_[peer]; }
-    [[nodiscard]] std::size_t peer_count() const { return peers_.size(); }
+    [[nodiscard]] std::size_t peer_count() const { return peer_count_; }
     [[nodiscard]] std::optional<PeerId> self() const { return directory_.find(transports_.own().id()); }
 
     // Its state is made on first use.
@@ -52,12 +52,22 @@ public:
     // ---- Sending (send.cpp) ----
 
     // Sends the message as one record, if nothing stands in the way. The send is then complete.
-    [[gnu::always_inline]] bool try_send_now(Peer& peer, const Outgoing& message, Departure departure) {
-        if (peer.backlog != nullptr) [[unlikely]]
+    bool try_send_now(Peer& peer, const Outgoing& message, Departure departure) {
+        return peer.backlog == nullptr && try_send_whole(peer, message, departure);
+    }
+
+    // The same for the shortest messages to a local peer, without a call. `rank` may be anything.
+    bool try_send_short(std::size_t rank, const Outgoing& message) {
+        if (message.payload.size() > shm::Ring::short_payload || rank >= peer_count_) [[unlikely]]
             return false;
-        if (peer.direct) [[likely]]
-            return try_send_whole(peer, peer.shm(), message, departure);
-        return try_send_whole(peer, message, departure);
+        Peer* const peer = peers_[rank].get();
+        if (peer == nullptr || peer->backlog != nullptr || !peer->direct) [[unlikely]]
+            return false;
+        shm::Channel& channel = peer->shm();
+        return channel.is_direct() &&
+               send_on_credit(RecordKind::message, *peer, Transport::shm, message, [&](RecordHeader header) {
+                   return channel.try_write(header, message.payload);
+               });
     }
 
     // The record of a send that try_send_now has made.
@@ -79,13 +89,19 @@ public:
 
     // ---- Receiving (receive.cpp) ----
 
-    [[gnu::always_inline]] Request& post(MutableBytes buffer, const Pattern& pattern, void* context) {
+    Request& post(MutableBytes buffer, const Pattern& pattern, void* context) {
+        const bool simply = posts_simply();
         Request& receive = start_receive(buffer, pattern, context);
-        if (unexpected_.size() == 0 && lost_.empty()) [[likely]]
+        if (simply) [[likely]]
             expected_.push(receive);
         else
             match_or_post(receive);
         return receive;
+    }
+
+    // Whether post() would only append to the expected queue, and so make no call.
+    [[nodiscard]] bool posts_simply() const {
+        return unexpected_.size() == 0 && lost_.empty() && requests_.has_spare();
     }
 
     // The oldest unexpected message that the pattern admits.
@@ -97,7 +113,7 @@ public:
 
     // ---- Progress ----
 
-    [[gnu::always_inline]] bool poll_local() {
+    bool poll_local() {
         const bool progressed = transports_.poll_local(*this);
         return outbox_.empty() ? progressed : send_backlogs() || progressed;
     }
@@ -107,7 +123,7 @@ public:
     void depend_on(PeerId source);
 
     // For shared memory, which calls it directly. Returns false if no receive is left waiting.
-    [[gnu::always_inline]] bool consume(PeerId source, RecordHeader header, Bytes payload) {
+    bool consume(PeerId source, RecordHeader header, Bytes payload) {
         Peer& sender = peer(source);
         if (header.kind() != RecordKind::message) [[unlikely]] {
             dispatch(sender, header, payload);
@@ -176,24 +192,32 @@ public:
 
 private:
     // send.cpp
-    template <typename Channel>
-    [[gnu::always_inline]] bool try_send_whole(Peer& peer, Channel& channel, const Outgoing& message,
-                                               Departure departure, RecordKind kind = RecordKind::message) {
+    bool try_send_whole(Peer& peer, const Outgoing& message, Departure departure) {
+        if (observer != nullptr) [[unlikely]] return try_send_observed(peer, message, departure);
+        return try_send_as(RecordKind::message, peer, message, departure);
+    }
+    [[gnu::cold, gnu::noinline]] bool try_send_observed(Peer& peer, const Outgoing& message, Departure departure);
+
+    bool try_send_as(RecordKind kind, Peer& peer, const Outgoing& message, Departure departure) {
+        return peer.with_channel([&](auto& channel) {
+            return message.payload.size() <= channel.max_payload() &&
+                   send_on_credit(kind, peer, peer.transport(), message, [&](RecordHeader header) {
+                       return channel.try_send(header, message.payload, departure);
+                   });
+        });
+    }
+
+    template <typename Write>
+    bool send_on_credit(RecordKind kind, Peer& peer, Transport transport, const Outgoing& message, Write write) {
         const std::size_t length = message.payload.size();
-        const Transport transport = std::is_same_v<Channel, shm::Channel> ? Transport::shm : peer.transport();
-        if (length > channel.max_payload() || length >= threshold(transport) || cost_of(length) > peer.credit)
-            [[unlikely]]
+        if (length >= threshold(transport) || cost_of(length) > peer.credit) [[unlikely]]
             return false;
-        const auto header = RecordHeader::make(kind, length, message.data, message.tag);
-        if (!channel.try_send(header, message.payload, departure)) [[unlikely]]
+        if (!write(RecordHeader::make(kind, length, message.data, message.tag))) [[unlikely]]
             return false;
         peer.credit -= static_cast<std::uint32_t>(cost_of(length));
         count_send(transport, length);
         return true;
     }
-    bool try_send_whole(Peer& peer, const Outgoing& message, Departure departure);
-    [[gnu::cold, gnu::noinline]] bool try_send_observed(Peer& peer, const Outgoing& message,
-                                                        Departure departure);
 
     void count_send(Transport transport, std::size_t length) {
         const auto add = [length](std::uint64_t& messages, std::uint64_t& bytes) {
@@ -286,6 +310,7 @@ private:
 
     Context& context_;
     std::vector<std::unique_ptr<Peer>> peers_; // null while silent
+    std::size_t peer_count_ = 0;               // its size, without the arithmetic
     Requests requests_;
     ExpectedQueue expected_;
     UnexpectedQueue unexpected_;

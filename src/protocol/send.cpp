@@ -5,17 +5,9 @@
 
 namespace tern {
 
-bool Protocol::try_send_whole(Peer& peer, const Outgoing& message, Departure departure) {
-    if (observer != nullptr) [[unlikely]]
-        return try_send_observed(peer, message, departure);
-    return peer.with_channel(
-        [&](auto& channel) { return try_send_whole(peer, channel, message, departure); });
-}
-
 bool Protocol::try_send_observed(Peer& peer, const Outgoing& message, Departure departure) {
     observer->sending();
-    const bool sent = peer.with_channel(
-        [&](auto& channel) { return try_send_whole(peer, channel, message, departure, RecordKind::traced); });
+    const bool sent = try_send_as(RecordKind::traced, peer, message, departure);
     if (sent) observer->sent(peer.id, message.tag, message.payload.size(), nullptr);
     return sent;
 }

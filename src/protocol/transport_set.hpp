@@ -31,7 +31,7 @@ public:
 
     // Everything but the networks, and so without a system call.
     template <typename Sink>
-    [[gnu::always_inline]] bool poll_local(Sink& sink) {
+    bool poll_local(Sink& sink) {
         bool progressed = hub_ && hub_->poll(sink);
         if (!loopback_.empty() || (cross_memory_ && !cross_memory_->idle())) [[unlikely]]
             progressed |= poll_copies();

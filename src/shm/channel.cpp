@@ -11,7 +11,7 @@ constexpr std::size_t bytes_per_load = 2 * KiB;
 
 // Every writer needs room for the longest record and those that announce it, or short ones could
 // starve long ones.
-constexpr std::size_t inbox_room = Ring::max_record + 8 * Ring::slot;
+constexpr std::size_t inbox_room = Ring::max_record + 4 * cache_line;
 
 // An inbox's lock is held for one copy, unless its holder has lost its core.
 constexpr int lock_attempts = 16;
@@ -88,6 +88,7 @@ void Channel::try_enter_ring() {
     append(inbox, RecordKind::shm_enter, ring, line);
     ring_ = &segment_->rings[ring];
     writer_ = {};
+    stem_ = {};
 }
 
 // A ring with no room for the last record is in use after all.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/transport.hpp"
+#include "shm/brief.hpp"
 #include "shm/door.hpp"
 #include "shm/segment.hpp"
 
@@ -17,13 +18,23 @@ public:
 
     static constexpr std::size_t max_payload() { return Ring::max_payload; }
 
-    [[gnu::always_inline]] bool try_send(RecordHeader header, Bytes payload,
-                                         Departure /*departure*/ = Departure::now) {
+    bool try_send(RecordHeader header, Bytes payload, Departure /*departure*/ = Departure::now) {
         if (ring_ == nullptr) [[unlikely]]
             return try_send_by_inbox(header, payload);
-        if (!reply_.try_write(header, payload, writer_.tail()) && !writer_.try_write(*ring_, header, payload))
-            return false;
+        if (!try_write(header, payload)) return false;
         wake();
+        return true;
+    }
+
+    // Whether the channel has a ring, and its peer is awake. Then try_write() alone sends a record.
+    [[nodiscard]] bool is_direct() const { return ring_ != nullptr && !peer_sleeps(); }
+    bool try_write(RecordHeader header, Bytes payload) {
+        if (reply_.try_write(header, payload, writer_.tail())) return true;
+        const bool tiny = Stem::applies_to(header);
+        if (tiny && stem_.fits(header)) [[likely]]
+            return writer_.try_write(*ring_, Stem::abbreviate(header, payload), {});
+        if (!writer_.try_write(*ring_, header, payload)) return false;
+        if (tiny) stem_.remember(header);
         return true;
     }
 
@@ -39,10 +50,11 @@ public:
 private:
     friend class Hub;
 
-    // No fence orders this load after the record's store, so a peer that is just falling asleep can be
-    // missed. Its first nap is short for that reason.
+    // Nothing orders this load with the record's store, so a peer that is just falling asleep can be
+    // missed. Its first naps are short for that reason.
+    [[nodiscard]] bool peer_sleeps() const { return segment_->asleep.load(std::memory_order_relaxed); }
     void wake() {
-        if (segment_->asleep.load(std::memory_order_relaxed)) [[unlikely]]
+        if (peer_sleeps()) [[unlikely]]
             ring_bell();
     }
     [[gnu::cold]] void ring_bell();
@@ -54,6 +66,7 @@ private:
 
     Ring* ring_ = nullptr;
     RingWriter writer_;
+    Stem stem_;
     ReplyPort reply_;
     SegmentMapping segment_;
 

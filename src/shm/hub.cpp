@@ -66,7 +66,7 @@ bool Hub::drain_inbox(std::size_t budget) {
         } else if (inbox_sender_ != nullptr) {
             finish_feed(*inbox_sender_);
             if (kind > RecordKind::shm_hello)
-                obey(*inbox_sender_, record);
+                obey(*inbox_sender_, record.header);
             else
                 sink_.receive(inbox_sender_->peer_, record.header, record.payload);
         }
@@ -91,8 +91,7 @@ void Hub::identify_sender(const Record& record) {
 
 // A record about the transport itself. It may come from within drain(), so it leaves the list of feeds alone
 // unless it came by the inbox, as shm_enter must.
-void Hub::obey(Channel& channel, const Record& record) {
-    const RecordHeader& header = record.header;
+void Hub::obey(Channel& channel, RecordHeader header) {
     if (header.kind() == RecordKind::shm_evict) {
         channel.leave_ring();
     } else if (header.kind() == RecordKind::shm_leave && channel.sends_by_ring_) {
@@ -117,7 +116,9 @@ void Hub::finish_feed(Channel& channel) {
     if (!channel.sends_by_ring_) return;
     Feed& feed = feed_of(channel);
     GreedySink sink{sink_};
-    drain(feed, sink, whole_ring);
+    // A live sender's ring ends with shm_leave, and a dead one's cannot grow.
+    while (!feed.left && drain(feed, sink)) {
+    }
     feed.left = true;
     close_feeds();
 }
@@ -131,6 +132,7 @@ void Hub::close_feeds() {
         auto& ring = static_cast<Segment::PrivateRing&>(feed->reader.ring());
         feed->channel->sends_by_ring_ = false;
         feed = feeds_.erase(feed);
+        awaited_ = {};
         discard(ring);
         segment().inbox.rings_taken &= ~(1U << (&ring - segment().rings.data()));
     }

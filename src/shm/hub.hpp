@@ -21,12 +21,19 @@ public:
     // Delivers what has arrived, and says whether anything had. `sink` is the constructor's, by its own type;
     // its `bool consume(PeerId, RecordHeader, Bytes)` returns false when the next record can wait.
     template <typename Sink>
-    [[gnu::always_inline]] bool poll(Sink& sink) {
+    bool poll(Sink& sink) {
         bool progressed = false;
-        for (Feed& feed : feeds_) progressed |= drain(feed, sink, records_per_poll);
+        for (Feed& feed : feeds_) progressed |= drain(feed, sink);
         if (std::uint32_t word = 0; inbox_.peek(word) || has_chores_) [[unlikely]]
             progressed |= poll_slowly();
         return progressed;
+    }
+
+    // For a spin loop. If the last record was all that the program wanted, another like it probably comes
+    // next. Polling its lines as well brings its payload over together with its flag, not after it.
+    void anticipate() const {
+        for (std::size_t offset = 0; offset < awaited_.size(); offset += cache_line)
+            prefetch_to_read(awaited_.data() + cache_line + offset);
     }
 
     // Several times a second: finds dead peers, and evicts idle rings.
@@ -55,6 +62,7 @@ private:
     struct Feed {
         RingReader reader;
         Channel* channel;
+        Stem stem{};
         Position head_at_tick = 0;
         bool replied = true; // since the last tick
         bool left = false;
@@ -70,40 +78,66 @@ private:
         std::string fate;
     };
 
+    static constexpr std::size_t most_awaited = 16 * KiB;
+    static constexpr std::size_t bytes_per_poll = Ring::capacity / 4;
     static constexpr std::size_t records_per_poll = 256;
     static constexpr std::size_t whole_ring = Ring::capacity / Ring::slot + 1;
 
     template <typename Sink>
-    [[gnu::always_inline]] bool drain(Feed& feed, Sink& sink, std::size_t budget) {
-        Channel& channel = *feed.channel;
-        for (std::size_t count = 0; count < budget; ++count) {
-            std::uint32_t word = 0;
-            const bool in_ring = feed.reader.peek(word);
-            const bool in_line = channel.reply_.peek(feed.reader.head(), word);
-            if (!in_ring && !in_line) return count != 0;
-
-            const Record record = in_line ? channel.reply_.front(word) : feed.reader.front(word);
-            bool hungry = true;
-            if (record.header.kind() >= RecordKind::shm_hello) [[unlikely]]
-                obey(channel, record);
-            else
-                hungry = sink.consume(channel.peer_, record.header, record.payload);
-
-            if (in_line) {
-                channel.reply_.pop();
-                feed.replied = true;
-            } else if (feed.reader.pop(record) && channel.segment_) {
-                channel.wake();
-            }
-            if (!hungry) break;
+    bool drain(Feed& feed, Sink& sink) {
+        std::uint32_t word = 0;
+        const bool in_ring = feed.reader.peek(word);
+        if (!feed.channel->reply_.peek(feed.reader.head(), word)) {
+            if (in_ring) drain_ring(feed, sink, word);
+            return in_ring;
         }
+        hand_over(*feed.channel, sink, feed.channel->reply_.front(word));
+        feed.channel->reply_.pop();
+        feed.replied = true;
+        awaited_ = {};
+        return true;
+    }
+
+    // Stops early if the reply line holds the next record.
+    template <typename Sink>
+    [[gnu::noinline, gnu::flatten]] void drain_ring(Feed& feed, Sink& sink, std::uint32_t word) {
+        Channel& channel = *feed.channel;
+        RingReader& reader = feed.reader;
+        const Position stop = reader.head() + bytes_per_poll;
+        for (;;) {
+            bool hungry = true;
+            bool made_room = false;
+            // With the step known from the branch, the processor runs ahead to the lines of later records.
+            if (Stem::is_brief(word)) [[likely]] {
+                Record record = feed.stem.expand(reader.slot(), word);
+                hungry = sink.consume(channel.peer_, record.header, record.payload);
+                made_room = reader.pop_slot();
+            } else {
+                Record record = reader.front(word);
+                if (Stem::applies_to(record.header)) feed.stem.remember(record.header);
+                hungry = hand_over(channel, sink, record);
+                made_room = reader.pop(record);
+                awaited_ = {reader.slot(), hungry ? 0 : std::min(record.payload.size(), most_awaited)};
+            }
+            if (made_room && channel.segment_) [[unlikely]]
+                channel.wake();
+            if (!hungry || reader.head() >= stop) return;
+            if (!reader.peek(word) || channel.reply_.peek(reader.head(), word)) return;
+        }
+    }
+
+    template <typename Sink>
+    bool hand_over(Channel& channel, Sink& sink, Record record) {
+        if (record.header.kind() < RecordKind::shm_hello) [[likely]]
+            return sink.consume(channel.peer_, record.header, record.payload);
+        obey(channel, record.header);
         return true;
     }
 
     bool poll_slowly();
     bool drain_inbox(std::size_t budget);
     void identify_sender(const Record& record);
-    void obey(Channel& channel, const Record& record);
+    void obey(Channel& channel, RecordHeader header);
     Feed& feed_of(const Channel& channel);
     void finish_feed(Channel& channel);
     void close_feeds();
@@ -115,6 +149,7 @@ private:
     [[nodiscard]] Segment& segment() const { return *segment_.mapping; }
 
     boost::container::static_vector<Feed, Segment::ring_count> feeds_;
+    Bytes awaited_;
     OwnSegment segment_;
     RingReader inbox_;
     bool has_chores_ = false; // calls, burials, or feeds to close

@@ -9,8 +9,7 @@ namespace tern::shm {
 struct alignas(apart) ReplyLine {
     static constexpr std::size_t max_payload = cache_line - sizeof(RecordHeader) - sizeof(Position);
 
-    std::uint32_t word; // the transport bit says which side wrote last
-    std::array<std::byte, sizeof(RecordHeader) - sizeof(word)> rest_of_header;
+    std::array<std::byte, sizeof(RecordHeader)> header; // its transport bit says which side wrote last
     Position precedes; // the record comes just before this position of its writer's ring
     std::array<std::byte, max_payload> payload;
 };
@@ -26,13 +25,13 @@ public:
 
     [[nodiscard]] bool attached() const { return turn_ != Turn::no_line; }
 
-    [[gnu::always_inline]] bool try_write(RecordHeader header, Bytes payload, Position ring_tail) {
+    bool try_write(RecordHeader header, Bytes payload, Position ring_tail) {
         if (turn_ != Turn::ours || payload.size() > ReplyLine::max_payload) return false;
         turn_ = Turn::theirs;
         line_->precedes = ring_tail;
         copy_bytes(line_->payload.data(), payload);
         header.word |= side_;
-        publish(reinterpret_cast<std::byte*>(line_), header);
+        publish(line_->header.data(), header);
         return true;
     }
 
@@ -40,15 +39,14 @@ public:
     // that was written after the line's makes the line's visible.
     bool peek(Position ring_head, std::uint32_t& word) const {
         if (turn_ != Turn::theirs) return false;
-        // Acquire: pairs with publish().
-        const std::uint32_t seen = std::atomic_ref(line_->word).load(std::memory_order_acquire);
+        const std::uint32_t seen = look_at(line_->header.data());
         if ((seen & RecordHeader::transport_bit) == side_ || line_->precedes != ring_head) return false;
         word = seen;
         return true;
     }
 
     [[nodiscard]] Record front(std::uint32_t word) const {
-        const RecordHeader header = header_at(reinterpret_cast<const std::byte*>(line_), word);
+        RecordHeader header = header_at(line_->header.data(), word);
         return {header, {line_->payload.data(), std::min(header.length(), ReplyLine::max_payload)}};
     }
 

@@ -16,9 +16,14 @@ namespace tern::shm {
 // Counts bytes from the ring's first use.
 using Position = std::uint64_t;
 
+inline std::atomic_ref<std::uint64_t> flag_at(std::byte* place) {
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(place));
+}
+
 struct Ring {
     static constexpr std::size_t capacity = 256 * KiB;
-    static constexpr std::size_t slot = 32;
+    static constexpr std::size_t slot = sizeof(RecordHeader);
+    static constexpr std::size_t short_payload = slot;
     static constexpr std::size_t max_payload = 32 * KiB;
     static constexpr std::size_t max_record = max_payload + 2 * cache_line;
     // A payload longer than this starts on a line of its own, away from the flag that the reader polls.
@@ -28,9 +33,6 @@ struct Ring {
     alignas(apart) std::array<std::byte, capacity + max_record> bytes;
 
     std::byte* at(Position position) { return &bytes[position % capacity]; }
-    std::atomic_ref<std::uint32_t> flag(Position position) {
-        return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(at(position)));
-    }
 
     // Zeroed memory is empty for the first lap.
     static constexpr std::uint32_t ready_bit(Position position) {
@@ -45,19 +47,22 @@ struct Ring {
     }
 };
 
-// A header's first word is stored last, and makes the record visible.
+// A header's first half is stored last, and makes the record visible.
 inline void publish(std::byte* place, RecordHeader header) {
-    std::memcpy(place + offsetof(RecordHeader, data), &header.data, sizeof header.data);
-    std::memcpy(place + offsetof(RecordHeader, tag), &header.tag, sizeof header.tag);
-    // Release: pairs with the reader's acquire of the same word.
-    std::atomic_ref(*reinterpret_cast<std::uint32_t*>(place)).store(header.word, std::memory_order_release);
+    const std::uint64_t tag = header.tag;
+    std::memcpy(place + offsetof(RecordHeader, tag), &tag, sizeof tag);
+    // Release: pairs with look_at().
+    flag_at(place).store(header.word | std::uint64_t{header.data} << 32, std::memory_order_release);
+}
+
+// The `word` of the header at this place, which may not be ready.
+inline std::uint32_t look_at(std::byte* place) {
+    return static_cast<std::uint32_t>(flag_at(place).load(std::memory_order_acquire));
 }
 
 inline RecordHeader header_at(const std::byte* place, std::uint32_t word) {
-    RecordHeader header{word & ~RecordHeader::transport_bit, 0, 0};
-    std::memcpy(&header.data, place + offsetof(RecordHeader, data), sizeof header.data);
-    std::memcpy(&header.tag, place + offsetof(RecordHeader, tag), sizeof header.tag);
-    return header;
+    return {word & ~RecordHeader::transport_bit, load<std::uint32_t>(place + offsetof(RecordHeader, data)),
+            load<std::uint64_t>(place + offsetof(RecordHeader, tag))};
 }
 
 // Holds no pointer, so that the writers of an inbox can share one. All zeros is its first state.
@@ -74,48 +79,57 @@ public:
         return tail_ + bytes < limit_;
     }
 
-    [[gnu::always_inline]] bool try_write(Ring& ring, RecordHeader header, Bytes payload) {
-        if (payload.size() > Ring::slot - sizeof header) return try_write_long(ring, header, payload);
-        if (!has_room(ring, Ring::slot)) [[unlikely]]
+    bool try_write(Ring& ring, RecordHeader header, Bytes payload) {
+        if (payload.size() > Ring::short_payload) return try_write_long(ring, header, payload);
+        const std::size_t size = payload.empty() ? Ring::slot : 2 * Ring::slot;
+        if (!has_room(ring, size)) [[unlikely]]
             return false;
-        copy_bytes(ring.at(tail_) + sizeof header, payload);
-        commit(ring, header, tail_ + Ring::slot);
+        const Position start = tail_;
+        if (!payload.empty()) stale_until_ = start + size + Ring::capacity;
+        prefetch_to_write(ring.at(start + short_lookahead));
+        copy_bytes(ring.at(start) + sizeof header, payload);
+        commit(ring, header, start, start + size);
         return true;
     }
 
     // Takes over from a writer that died, perhaps after publishing a record but before counting it.
     void recover(Ring& ring) {
-        const std::uint32_t word = ring.flag(tail_).load();
+        const std::uint32_t word = look_at(ring.at(tail_));
         if ((word & RecordHeader::transport_bit) == Ring::ready_bit(tail_))
             tail_ = Ring::record_end(tail_, RecordHeader{word, 0, 0}.length());
         stale_until_ = tail_ + Ring::max_record + Ring::capacity;
     }
 
 private:
+    // Stores leave a core in order, so one that must first take its line from the reader holds up the
+    // rest. Lines are therefore taken this far ahead: further, and the reader's prefetcher takes them back.
+    static constexpr std::size_t short_lookahead = 3 * cache_line;
+    static constexpr std::size_t long_lookahead = 16 * cache_line;
+
     [[gnu::noinline]] bool try_write_long(Ring& ring, RecordHeader header, Bytes payload) {
         const Position end = Ring::record_end(tail_, payload.size());
         if (!has_room(ring, end - tail_)) return false;
         std::byte* const record = ring.at(tail_);
         std::byte* const place = record + (Ring::payload_start(tail_, payload.size()) - tail_);
         if (payload.size() <= Ring::packed_payload) {
+            for (Position line = tail_; line < end; line += cache_line)
+                prefetch_to_write(ring.at(line + long_lookahead));
             std::memcpy(place, payload.data(), payload.size());
         } else {
-            prefetch_to_write(ring.at(end));
-            prefetch_to_write(record);
+            if (payload.size() > 4 * KiB) prefetch_to_write(ring.at(end));
             copy_over_shared(place, payload);
         }
         stale_until_ = end + Ring::capacity;
-        commit(ring, header, end);
+        commit(ring, header, tail_, end);
         return true;
     }
 
-    [[gnu::always_inline]] void commit(Ring& ring, RecordHeader header, Position end) {
-        const Position start = tail_;
+    void commit(Ring& ring, RecordHeader header, Position start, Position end) {
         // Where the last lap left a header, that flag already says "not ready". Old payload could say
         // anything. Relaxed: the reader looks there only after it has acquired this record.
         if (end < stale_until_)
-            ring.flag(end).store(Ring::ready_bit(end) ^ RecordHeader::transport_bit,
-                                 std::memory_order_relaxed);
+            flag_at(ring.at(end))
+                .store(Ring::ready_bit(end) ^ RecordHeader::transport_bit, std::memory_order_relaxed);
         header.word |= Ring::ready_bit(start);
         publish(ring.at(start), header);
         tail_ = end;
@@ -136,26 +150,32 @@ public:
     explicit RingReader(Ring& ring) : ring_(&ring) {}
 
     [[nodiscard]] Ring& ring() const { return *ring_; }
+    [[nodiscard]] const std::byte* slot() const { return ring_->at(head_); }
     [[nodiscard]] Position head() const { return head_; }
 
     // Whether a record is ready; if so, `word` is its first word.
     bool peek(std::uint32_t& word) const {
-        // Acquire: pairs with publish().
-        word = ring_->flag(head_).load(std::memory_order_acquire);
+        word = look_at(ring_->at(head_));
         return (word & RecordHeader::transport_bit) == Ring::ready_bit(head_);
     }
 
     // The record that peek() found. Its payload is inside the ring whatever its header claims.
     [[nodiscard]] Record front(std::uint32_t word) const {
         const std::byte* const place = ring_->at(head_);
-        const RecordHeader header = header_at(place, word);
+        RecordHeader header = header_at(place, word);
         const std::size_t length = std::min(header.length(), Ring::max_payload);
         return {header, {place + (Ring::payload_start(head_, length) - head_), length}};
     }
 
     // Returns whether it gave room back to the writer, which it does seldom, as that line is shared.
-    bool pop(const Record& record) {
-        head_ = Ring::record_end(head_, record.payload.size());
+    bool pop(const Record& record) { return advance(Ring::record_end(head_, record.payload.size())); }
+    bool pop_slot() { return advance(head_ + Ring::slot); }
+
+private:
+    static constexpr std::size_t report_every = Ring::capacity / 8;
+
+    bool advance(Position head) {
+        head_ = head;
         if (head_ < next_report_) [[likely]]
             return false;
         // Release: pairs with the acquire in has_room().
@@ -163,9 +183,6 @@ public:
         next_report_ = head_ + report_every;
         return true;
     }
-
-private:
-    static constexpr std::size_t report_every = Ring::capacity / 8;
 
     Ring* ring_;
     Position head_ = 0;

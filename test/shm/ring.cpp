@@ -93,9 +93,9 @@ TEST(a_writer_takes_over_from_one_that_died_at_any_point) {
             writer.recover(*ring);
         } else {
             // It copied a payload, and never published it.
-            const std::uint32_t flag = ring->flag(writer.tail()).load();
+            const std::uint64_t flag = flag_at(ring->at(writer.tail()));
             CHECK(victim.try_write(*ring, header_of(0, 300), impostor(300, number / 2)));
-            ring->flag(writer.tail()).store(flag);
+            flag_at(ring->at(writer.tail())) = flag;
             writer.recover(*ring);
             CHECK(write(writer, *ring, number));
         }
