@@ -197,7 +197,8 @@ tern_result_t tern_detach(tern_endpoint_t* endpoint, tern_request_t** request);
 tern_result_t tern_progress(tern_endpoint_t* endpoint);
 
 /* For event loops. Gives a descriptor, always the same and owned by the endpoint, that is readable once
- * the completed queue is not empty or another unexpected message has arrived. Call it before each sleep. */
+ * the completed queue is not empty or an unexpected message has arrived since the call before. Call it before
+ * each sleep. */
 tern_result_t tern_arm(tern_endpoint_t* endpoint, int* descriptor);
 
 /* ---- Registered memory ---- */

@@ -8,6 +8,7 @@ namespace tern {
 namespace {
 
 constexpr Purpose ending{Purpose::Kind::finalize};
+constexpr Duration quick_fence = 250ms;
 
 // The messages that nobody received.
 class Leftovers {
@@ -40,6 +41,23 @@ bool shares_memory_throughout(const Protocol& protocol, std::size_t job_size) {
     return true;
 }
 
+struct Partners {
+    PeerId to;
+    PeerId from;
+};
+
+// Round by round.
+std::vector<Partners> barrier_partners(const boot::Job& job) {
+    const std::int64_t size = job.size();
+    const auto at = [&](std::int64_t offset) {
+        return PeerId{static_cast<std::uint32_t>((job.rank() + offset) % size)};
+    };
+    std::vector<Partners> rounds;
+    for (std::int64_t distance = 1; distance < size; distance *= 2)
+        rounds.push_back({at(distance), at(size - distance)});
+    return rounds;
+}
+
 } // namespace
 
 // After the first barrier every message has arrived and no more receives can be posted, so what is
@@ -47,7 +65,8 @@ bool shares_memory_throughout(const Protocol& protocol, std::size_t job_size) {
 void Endpoint::finalize() {
     const bool local = shares_memory_throughout(protocol_, static_cast<std::size_t>(job_->size()));
     wait([this] { return protocol_.flushed() && diagnosis_.hand_in(); }, TERN_FOREVER, ending);
-    local ? fence() : barrier_in_band();
+    // A rank that has turned to the barrier in band brings the others along.
+    if (!local || !fence([this] { return protocol_.barrier_signalled(0); })) barrier_in_band();
     diagnosis_.retire();
 
     Leftovers leftovers;
@@ -60,30 +79,32 @@ void Endpoint::finalize() {
         },
         TERN_FOREVER, ending);
     leftovers.report(context_.log, LogLevel::warn);
-    if (!local) fence();
+    if (!local && !fence([] { return false; })) {
+        protocol_.transports().start_closing();
+        wait([this] { return protocol_.transports().closed(); }, TERN_FOREVER, ending);
+    }
     diagnosis_.publish();
 }
 
 // By dissemination. A launcher's fence may time out while one rank is still at work; this never does.
 void Endpoint::barrier_in_band() {
-    const auto rank = static_cast<std::uint64_t>(job_->rank());
-    const auto size = static_cast<std::uint64_t>(job_->size());
-    const auto peer_at = [&](std::uint64_t offset) {
-        return PeerId{static_cast<std::uint32_t>((rank + offset) % size)};
-    };
-    for (std::uint32_t round = 0; 1ULL << round < size; ++round) {
-        const PeerId source = peer_at(size - (1ULL << round));
-        protocol_.signal_barrier(peer_at(1ULL << round), round);
+    std::uint32_t round = 0;
+    for (const Partners partners : barrier_partners(*job_)) {
+        protocol_.signal_barrier(partners.to, round);
         wait(
             [&] {
-                protocol_.depend_on(source);
-                return protocol_.barrier_signalled(round) || protocol_.peer(source).lost;
+                protocol_.depend_on(partners.from);
+                return protocol_.barrier_signalled(round) || protocol_.hopeless(partners.from);
             },
             TERN_FOREVER, ending);
+        ++round;
     }
 }
 
-void Endpoint::fence() {
+// Some launchers never end a fence that has lost a member. So it gives up, returning false, once a rank is
+// known to be lost; the ranks that watch this one then learn of it in their turn.
+bool Endpoint::fence(const std::function<bool()>& is_abandoned) {
+    if (protocol_.has_lost_peers()) return false;
     const auto passed = std::make_shared<std::atomic<bool>>(false);
     job_->start_fence([this, passed] {
         *passed = true;
@@ -91,9 +112,19 @@ void Endpoint::fence() {
     });
     // The launcher has work to do, and spinning could take the core that it needs.
     const Duration spin = std::exchange(context_.settings.spin, Duration{});
-    auto ready = [&] { return passed->load(); };
-    wait_slowly(Condition(ready), TERN_FOREVER, ending);
+
+    std::vector<Partners> watched;
+    auto ready = [&] {
+        for (const Partners partners : watched) protocol_.depend_on(partners.from);
+        return *passed || protocol_.has_lost_peers() || is_abandoned();
+    };
+    // Most fences are over before watching anyone would be worth its connections.
+    if (!wait_slowly(Condition(ready), quick_fence.count(), ending)) {
+        watched = barrier_partners(*job_);
+        wait_slowly(Condition(ready), TERN_FOREVER, ending);
+    }
     context_.settings.spin = spin;
+    return *passed;
 }
 
 void Endpoint::close() {

@@ -162,7 +162,7 @@ private:
 
     // closing.cpp
     void barrier_in_band();
-    void fence();
+    bool fence(const std::function<bool()>& is_abandoned);
 
     BiasedLock lock_;
     Context context_;

@@ -53,7 +53,6 @@ void Endpoint::tell_others() {
         (protocol_.requests().oldest_completed() != nullptr ||
          protocol_.arrivals() != event_loop_->arrivals_seen)) {
         event_loop_->armed = false;
-        event_loop_->arrivals_seen = protocol_.arrivals();
         event_loop_->signal.raise();
     }
 }
@@ -63,7 +62,10 @@ int Endpoint::arm() {
     // From here on, every call must leave by the slow path.
     step_aside();
     event_loop_->signal.clear();
-    event_loop_->armed = true;
+    // The program may not have seen what arrived since it last armed, even if it was told.
+    event_loop_->armed =
+        std::exchange(event_loop_->arrivals_seen, protocol_.arrivals()) == protocol_.arrivals();
+    if (!event_loop_->armed) event_loop_->signal.raise();
     return event_loop_->signal.descriptor();
 }
 

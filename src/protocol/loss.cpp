@@ -44,7 +44,10 @@ bool Protocol::hopeless(PeerId source) const {
 
 std::string Protocol::explain_loss(PeerId peer) const {
     if (peer == any_source) return "every other rank is lost; " + explain_loss(lost_.begin()->first);
-    return fmt::format("{} {}", describe(peer), lost_.at(peer));
+    const auto loss = lost_.find(peer);
+    return fmt::format("{} {}", describe(peer),
+                       loss != lost_.end() ? loss->second
+                                           : "is closing its endpoint, and never received the message");
 }
 
 void Protocol::lose(PeerId id, std::string_view reason) {

@@ -149,6 +149,7 @@ public:
     // ---- Ending (loss.cpp) ----
 
     void lose(PeerId peer, std::string_view reason) override;
+    [[nodiscard]] bool has_lost_peers() const { return !lost_.empty(); }
     // Whether nothing more can come from this source.
     [[nodiscard]] bool hopeless(PeerId source) const;
     // Why a request from or to this peer, or from any source, ended in TERN_ERR_PEER_LOST.
@@ -193,10 +194,12 @@ public:
 private:
     // send.cpp
     bool try_send_whole(Peer& peer, const Outgoing& message, Departure departure) {
-        if (observer != nullptr) [[unlikely]] return try_send_observed(peer, message, departure);
+        if (observer != nullptr) [[unlikely]]
+            return try_send_observed(peer, message, departure);
         return try_send_as(RecordKind::message, peer, message, departure);
     }
-    [[gnu::cold, gnu::noinline]] bool try_send_observed(Peer& peer, const Outgoing& message, Departure departure);
+    [[gnu::cold, gnu::noinline]] bool try_send_observed(Peer& peer, const Outgoing& message,
+                                                        Departure departure);
 
     bool try_send_as(RecordKind kind, Peer& peer, const Outgoing& message, Departure departure) {
         return peer.with_channel([&](auto& channel) {
@@ -208,7 +211,8 @@ private:
     }
 
     template <typename Write>
-    bool send_on_credit(RecordKind kind, Peer& peer, Transport transport, const Outgoing& message, Write write) {
+    bool send_on_credit(RecordKind kind, Peer& peer, Transport transport, const Outgoing& message,
+                        Write write) {
         const std::size_t length = message.payload.size();
         if (length >= threshold(transport) || cost_of(length) > peer.credit) [[unlikely]]
             return false;

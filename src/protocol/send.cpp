@@ -189,8 +189,10 @@ bool Protocol::on_accept(Peer& peer, RecordHeader header, Bytes payload) {
 
 bool Protocol::on_outcome(const Peer& peer, RecordHeader header, tern_result_t result) {
     Request* const send = handles_.find(Handle{header.data}, peer.id, Role::send, Stage::awaiting);
-    if (send != nullptr) end_send(*send, result);
-    return send != nullptr;
+    if (send == nullptr) return false;
+    // Unasked, a peer drops a message only when it closes.
+    end_send(*send, result == TERN_CANCELLED && !send->state.cancelling ? TERN_ERR_PEER_LOST : result);
+    return true;
 }
 
 bool Protocol::on_credit(Peer& peer, std::uint32_t amount) {

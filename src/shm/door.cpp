@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <csignal>
+
 namespace tern::shm {
 namespace {
 
@@ -62,12 +64,13 @@ std::optional<pid_t> trusted_process(const Descriptor& socket) {
 }
 
 // In a user namespace all unmapped users look alike, so the user alone proves too little.
-bool presents(const Descriptor& caller, std::uint64_t key) {
+std::optional<std::uint64_t> key_from(const Descriptor& caller) {
     constexpr int patience_ms = 10; // for a caller that lost its core between connecting and sending
     pollfd readable{caller.get(), POLLIN, 0};
-    std::uint64_t presented = ~key;
-    return poll(&readable, 1, patience_ms) == 1 &&
-           read(caller.get(), &presented, sizeof presented) == sizeof presented && presented == key;
+    std::uint64_t key = 0;
+    if (poll(&readable, 1, patience_ms) != 1 || read(caller.get(), &key, sizeof key) != sizeof key)
+        return std::nullopt;
+    return key;
 }
 
 } // namespace
@@ -101,9 +104,15 @@ void Door::answer(const Descriptor& memory) const {
     std::memcpy(CMSG_DATA(rights), &number, sizeof number);
 
     // A caller that gets nothing, as when too many descriptors are in flight, calls again.
-    while (const Descriptor caller{accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)})
-        if (trusted_process(caller) && presents(caller, key_))
+    // One that gets an empty parcel gives up.
+    while (
+        const Descriptor caller{accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)}) {
+        const auto key = trusted_process(caller) ? key_from(caller) : std::nullopt;
+        if (key == key_)
             sendmsg(caller.get(), &parcel.message, MSG_NOSIGNAL);
+        else if (key)
+            send(caller.get(), &parcel.content, 1, MSG_NOSIGNAL);
+    }
 }
 
 void Door::silence() const {
@@ -130,12 +139,17 @@ Visit::Outcome Visit::advance() {
 
     Parcel parcel;
     const ssize_t received = recvmsg(socket_.get(), &parcel.message, MSG_CMSG_CLOEXEC);
-    if (received < 0 && errno == EAGAIN) return Outcome::pending;
+    // A child that the host forked can keep its door standing after it has died.
+    if (received < 0 && errno == EAGAIN)
+        return process_ != 0 && kill(process_, 0) != 0 && errno == ESRCH ? Outcome::nobody_home
+                                                                         : Outcome::pending;
     socket_ = {};
     if ((parcel.message.msg_flags & MSG_CTRUNC) != 0)
         fail(TERN_ERR_SYSTEM, "cannot take a peer's shared memory: too many open files (see ulimit -n)");
-    const cmsghdr* const rights = received > 0 ? CMSG_FIRSTHDR(&parcel.message) : nullptr;
-    if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return Outcome::pending;
+    if (received <= 0) return Outcome::pending;
+    const cmsghdr* const rights = CMSG_FIRSTHDR(&parcel.message);
+    if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS)
+        fail(TERN_ERR_UNREACHABLE, "its address has the wrong key");
     int number = -1;
     std::memcpy(&number, CMSG_DATA(rights), sizeof number);
     memory_ = Descriptor(number);

@@ -39,6 +39,7 @@ public:
 
     explicit Visit(const Address& host) : host_(host.id()), key_(host.key) {}
 
+    // Throws if it is turned away.
     Outcome advance();
 
     // Readable when there is an answer; negative while the door is too crowded to queue at.

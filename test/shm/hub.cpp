@@ -101,7 +101,7 @@ TEST(a_door_stays_shut_without_the_key) {
     Address address = nodes[0].protocol.transports().own();
     CHECK(answers(address));
     address.key ^= 1;
-    CHECK(!answers(address));
+    CHECK_THROWS(answers(address), "wrong key");
 }
 
 } // namespace
