@@ -29,6 +29,7 @@ void CreditPool::open_account(Peer& peer) {
 
 void CreditPool::close_account(Peer& peer) {
     std::erase(accounts_, &peer);
+    if (peer.borrows) --borrowers_;
     std::erase(starved_, &peer);
     std::erase_if(asking_, [&peer](const Ask& ask) { return ask.peer == &peer; });
     on_release(peer, static_cast<std::uint32_t>(peer.account.granted));
@@ -55,7 +56,9 @@ bool CreditPool::grant(Peer& peer, std::size_t need) {
     Account& account = peer.account;
     settle(account);
     const auto granted = static_cast<std::size_t>(account.granted);
-    const std::size_t share = std::min(cap_ / 2 / accounts_.size(), max_window);
+    if (!peer.borrows) ++borrowers_;
+    peer.borrows = true;
+    const std::size_t share = std::min(cap_ / 2 / borrowers_, max_window);
     const std::size_t doubled = std::max(2 * static_cast<std::size_t>(account.window), first_window);
     const std::size_t window = std::min(std::max(std::min(doubled, share), need), granted + spare());
     if (window < need) return false;

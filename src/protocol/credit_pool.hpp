@@ -70,6 +70,7 @@ private:
     std::uint32_t allowance_;
     std::size_t job_size_;
     std::vector<Peer*> accounts_;
+    std::size_t borrowers_ = 0; // only they share the pool: rank 0 hears from every rank that waits long
     std::size_t recalls_ = 0;
     std::deque<Ask> asking_;    // waiting for recalled credit
     std::deque<Peer*> starved_; // refused, and next in line when memory is freed

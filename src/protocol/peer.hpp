@@ -25,6 +25,7 @@ struct Peer : Path {
     // As a receiver from it
     bool recalled : 1 = false;
     bool starved : 1 = false;
+    bool borrows : 1 = false; // has needed more than its allowance
 
     bool watched : 1 = false;
     bool lost : 1 = false;
