@@ -69,6 +69,7 @@ int tern_size(tern_endpoint_t* handle) {
 tern_result_t tern_get_address(tern_endpoint_t* handle, tern_address_t* address) {
     return entered(handle, [&](Endpoint& endpoint) {
         required(address, "address") = std::bit_cast<tern_address_t>(endpoint.protocol().transports().own());
+        endpoint.protocol().expects_strangers = true;
     });
 }
 

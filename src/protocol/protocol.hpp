@@ -179,6 +179,8 @@ public:
     std::function<bool(PeerId, RecordHeader, Bytes)> diagnosis_sink;
     // Set before the first peer is used.
     Observer* observer = nullptr;
+    // The program has taken the endpoint's address, so a message may come from a peer that is not known yet.
+    bool expects_strangers = false;
 
     // The sends and receives that are not complete, except receives that an eager message is filling.
     template <typename Visit>

@@ -87,6 +87,7 @@ for victim in first last; do
 done
 
 test_is_silent_while_any_request_may_complete() { ends 3 any_with_one_away; }
+test_is_silent_while_a_stranger_may_send() { ends 1 stranger_sends; }
 test_is_silent_about_a_cycle_of_waits_at_different_times() { ends 2 taking_turns; }
 
 # Both ranks wait while the only message is lost again and again.

@@ -6,7 +6,10 @@
 #include "protocol/cluster.hpp"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
+#include <csignal>
+#include <filesystem>
 #include <random>
 
 namespace tern::diagnosis {
@@ -100,6 +103,22 @@ TEST(a_long_wait_costs_two_records_and_a_short_one_none) {
     for (std::uint32_t rank = 1; rank < 12; ++rank) CHECK_EQ(job.ranks[rank].diagnosis.records(), 0);
     CHECK_EQ(job.nodes[0].protocol.activity(), 0);
     CHECK_EQ(job.output.text(), "");
+}
+
+TEST(blocked_ranks_take_no_share_of_the_collectors_credit) {
+    const auto window_beside = [](std::uint32_t blocked) {
+        Job job(12);
+        for (std::uint32_t rank = 2; rank < 2 + blocked; ++rank) job.receive(rank, 1);
+        job.pass(5s);
+        std::vector<std::byte> buffer(128 * KiB);
+        for (int message = 0; message < 400; ++message) {
+            job.nodes[0].post(1, buffer);
+            job.nodes[1].send(0, buffer);
+            job.nodes.settle();
+        }
+        return job.nodes[0].protocol.peer(PeerId{1}).account.window;
+    };
+    CHECK_EQ(window_beside(10), window_beside(0));
 }
 
 TEST(a_declaration_that_is_out_of_date_makes_no_deadlock) {
@@ -212,15 +231,27 @@ TEST(an_endpoint_outside_a_job_reports_stalls_and_sums_up_alone) {
     CHECK_CONTAINS(output.text(), "tern: summary of an endpoint of process");
 }
 
-TEST(a_trace_that_cannot_be_written_costs_one_warning) {
+TEST(a_trace_that_runs_out_of_room_costs_one_warning) {
     const StandardError output;
     const LogLevel level = LogLevel::warn;
     const Log log(level);
-    TraceFile file("/nonexistent/trace.json", log);
+    const std::string path =
+        std::filesystem::temp_directory_path() / fmt::format("tern-trace-{}.json", getpid());
+    TraceFile file(path, log);
+    std::filesystem::remove(path);
+
+    rlimit usual{};
+    getrlimit(RLIMIT_FSIZE, &usual);
+    const rlimit tight{300 * KiB, usual.rlim_max};
+    std::signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &tight);
     for (int event = 0; event < 100'000; ++event) file.add(R"("ph":"M")");
-    CHECK(!file.close());
-    CHECK_EQ(output.text(), "tern: warning: the trace ends here: cannot write /nonexistent/trace.json: "
-                            "No such file or directory\n");
+    const bool whole = file.close();
+    setrlimit(RLIMIT_FSIZE, &usual);
+
+    CHECK(!whole);
+    CHECK_EQ(output.text(),
+             fmt::format("tern: warning: the trace ends here: cannot write {}: File too large\n", path));
 }
 
 } // namespace

@@ -177,6 +177,20 @@ void stopped_with_mail() {
     round_trip();
 }
 
+void stranger_sends() {
+    tern_address_t address{};
+    check(tern_get_address(endpoint, &address));
+    if (fork() == 0) {
+        sleep_for(reporting);
+        int peer = 0;
+        check(tern_open(nullptr, &endpoint));
+        check(tern_add_peer(endpoint, &address, &peer));
+        send(peer, 7, 8, TERN_SEND_SYNC);
+        _exit(0);
+    }
+    receive(TERN_ANY_SOURCE, 7);
+}
+
 // ---- Traffic to count and to trace ----
 
 // Each rank sends 12 short messages and a long one. Ten of them, at least, come before their receive.
@@ -273,6 +287,7 @@ const std::map<std::string_view, void (*)()> scenarios{
     SCENARIO(taking_turns),
     SCENARIO(round_trip),
     SCENARIO(stopped_with_mail),
+    SCENARIO(stranger_sends),
     SCENARIO(traffic),
     SCENARIO(cancelled_then_sent),
     SCENARIO(open_wildcard),

@@ -108,7 +108,7 @@ private:
     void network() {
         if (sum_.packets_sent != 0)
             row("packets", "{} sent, {} resent ({}), {} timeouts", sum_.packets_sent, sum_.packets_resent,
-                percent(resent_share()), sum_.resend_timeouts);
+                percent(share(sum_.packets_resent, sum_.packets_sent)), sum_.resend_timeouts);
     }
 
     void waiting() {
@@ -126,7 +126,10 @@ private:
                 print_size(settings_.unexpected_max));
         if (sum_.messages_unexpected >= many && unexpected_share() > 0.5)
             row("hint", "most messages came before their receive: posting it sooner saves a copy");
-        if (sum_.packets_sent >= many && resent_share() > 0.01)
+        // A resend that arrives as a duplicate only shows that an ack was late.
+        const std::uint64_t lost =
+            sum_.packets_resent - std::min(sum_.packets_resent, sum_.packets_duplicate);
+        if (sum_.packets_sent >= many && share(lost, sum_.packets_sent) > 0.01)
             row("hint", "the network loses packets: {}limit the senders with TERN_PACE",
                 sum_.udp_messages_sent != 0 ? "raise TERN_UDP_BUFFER and net.core.rmem_max, or " : "");
         if (sum_.mtu_reductions != 0)
@@ -141,9 +144,10 @@ private:
             row("hint",
                 "buffers were registered {} times: give those in constant use to tern_register_memory",
                 sum_.memory_registrations);
-        const Duration short_sleep = 2ms;
-        if (sum_.sleeps >= many && Duration(waited_ / sum_.sleeps) < short_sleep &&
-            settings_.spin < short_sleep)
+        // A wait that sleeps before TERN_SPIN is up has done so to give its core away.
+        const Duration beyond_spin =
+            Duration(waited_ / std::max<std::uint64_t>(sum_.sleeps, 1)) - settings_.spin;
+        if (sum_.sleeps >= many && beyond_spin > 0ms && beyond_spin < 1ms)
             row("hint", "many waits slept only briefly: with a core for each rank, raise TERN_SPIN from {}",
                 print_duration(settings_.spin));
     }
@@ -152,7 +156,6 @@ private:
     [[nodiscard]] double unexpected_share() const {
         return std::min(share(sum_.messages_unexpected, messages_), 1.0);
     }
-    [[nodiscard]] double resent_share() const { return share(sum_.packets_resent, sum_.packets_sent); }
 
     const Tallies& tallies_;
     const Settings& settings_;

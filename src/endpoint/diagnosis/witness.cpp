@@ -80,8 +80,8 @@ std::optional<Witness::Stance> Witness::stance_of(const WaiterList& waiters) {
 // Nothing if a peer from outside the job could end a wait.
 std::optional<Blockage> Witness::blockage_of(const WaiterList& waiters) {
     const auto is_outsider = [this](PeerId peer) {
-        return (peer == any_source ? protocol_.peer_count() - 1 : static_cast<std::size_t>(peer)) >=
-               courier_.job_size();
+        if (peer != any_source) return static_cast<std::size_t>(peer) >= courier_.job_size();
+        return protocol_.expects_strangers || protocol_.peer_count() > courier_.job_size();
     };
     Blockage blockage;
     for (const Waiter& waiter : waiters) {
