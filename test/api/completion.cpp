@@ -161,13 +161,15 @@ ON_EVERY_PATH(the_descriptor_is_readable_while_something_is_complete) {
     }
 }
 
-ON_EVERY_PATH(the_descriptor_tells_of_each_unexpected_message_once) {
+ON_EVERY_PATH(the_descriptor_tells_of_each_unexpected_message_and_then_falls_silent) {
     for (std::uint64_t tag = 0; tag < 2; ++tag) {
         const int descriptor = arm(pair.receiver);
         CHECK(!becomes_readable(descriptor, 10ms));
         CHECK_OK(tern_send(pair.sender, nullptr, 0, pair.to, tag, 0));
         CHECK(becomes_readable(descriptor, 30s));
         CHECK_OK(tern_iprobe(pair.receiver, pair.from, tag, TERN_EXACT_TAG, nullptr));
+        // It arrived since the last call, and might have come after the probe.
+        CHECK(becomes_readable(arm(pair.receiver), 5s));
     }
 }
 
