@@ -1,0 +1,75 @@
+#!/bin/bash
+# Whole jobs between two emulated Soft-RoCE hosts, under mpirun, as an unprivileged user. One boot serves all.
+if [[ ! -e /run/work/bin/across ]]; then
+    exec "$(dirname "$0")/../../contrib/emulated-hosts" bash "$0" "$@"
+fi
+# shellcheck source=test/job/runner.sh
+. "$(dirname "$0")/../job/runner.sh"
+
+side_by_side=1
+export TERN_TRANSPORTS=verbs
+
+passes() {
+    succeeds across 2 "$@" --transport verbs
+    says '^ok finalize'
+}
+
+# What shows most about a transport in the least time, unless CHECK_FULL asks for all the standard cases.
+cases=(--quick)
+full || cases+=(sizes truncation order stream)
+
+on_both() { as-root a sh -ec "$1" && as-root b sh -ec "$1"; }
+
+# while_changed CHANGE UNDO COMMAND...: both run on both hosts.
+while_changed() {
+    # shellcheck disable=SC2064
+    trap "on_both ${2@Q}" EXIT
+    on_both "$1"
+    "${@:3}"
+}
+
+with_loss() {
+    while_changed 'tc qdisc add dev eth1 root netem loss 10%' 'tc qdisc del dev eth1 root' "$@" --expect packets_resent
+}
+
+with_64_kib() { passes bash -c 'ulimit -l 64 && exec "$@"' - "$@"; }
+
+test_rc() { passes suite --quick --expect rc_bytes_received; }
+test_ud_zcopy_with_loss() {
+    TERN_BULK=ud-zcopy with_loss passes suite "${cases[@]}" --expect ud_zcopy_packets_repeated
+}
+test_64_kib() { with_64_kib suite "${cases[@]}" --expect-no rc_bytes_received; }
+
+full_test_ud_zcopy() { TERN_BULK=ud-zcopy passes suite --quick --expect ud_zcopy_bytes_received; }
+full_test_copy_with_loss() { TERN_BULK=copy with_loss passes suite --quick --expect-no rc_bytes_received; }
+full_test_rc_with_loss() { TERN_BULK=rc with_loss passes suite --quick order replaced_pages; }
+
+# On b the address moves to a later GID index, behind a gap, and the MTU is Ethernet's usual one.
+test_hosts_that_differ() {
+    trap 'as-root b ip link set dev eth1 mtu 4200' EXIT
+    as-root b sh -ec 'ip address flush dev eth1 scope global; ip link set dev eth1 mtu 1500
+        ip address add 198.18.3.2/24 dev eth1; ip address add 198.18.1.2/24 dev eth1
+        ip address del 198.18.3.2/24 dev eth1'
+    TERN_LOG=info TERN_VERBS_PATHS=always passes suite --quick replaced_pages --expect rc_bytes_received \
+        --expect paths_resolved
+    says 'GID 1 = 198.18.1.1 .* MTU 4096' 'GID 2 = 198.18.1.2 .* MTU 1024'
+    fails on b env TERN_TRANSPORTS=verbs TERN_VERBS_GID_INDEX=1 TERN_DEVICES=rxe0 "$BUILD_DIR/test/job/suite"
+    says 'TERN_VERBS_GID_INDEX is 1, but .*GID 2 = 198.18.1.2 \(RoCE v2, eth1\)'
+}
+
+rail_is_cut() {
+    trap 'as-root b ip link set dev eth2 up' EXIT
+    TERN_BULK=$1 TERN_DEVICES=rxe1,rxe0 start across 2 -x STOP_FILE="$PWD/stop" suite --transport verbs until_told
+    await 120 '^under way'
+    as-root b ip link set dev eth2 down
+    await 60 'rxe1:1 is down'
+    sleep 1
+    as-root b ip link set dev eth2 up
+    await 60 'rxe1:1 is up again'
+    touch stop
+    finishes
+}
+test_rail_is_cut() { rail_is_cut rc; }
+full_test_rail_is_cut_under_ud_zcopy() { rail_is_cut ud-zcopy; }
+
+run_tests "$@"
