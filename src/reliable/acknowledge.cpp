@@ -21,8 +21,8 @@ void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header, Byt
     const bool confirmed = !header.has(flag::holds_more) && path.confirm(header.echo);
     if (acknowledged <= 0 && !confirmed && bitmap.empty()) return;
 
-    if (confirmed && lane.overdue_sent != never && header.echo == lane.overdue_turn)
-        path.round_trip.sample(now_ - std::exchange(lane.overdue_sent, never));
+    if (confirmed && lane.timed_sent != never && header.echo == lane.timed_turn)
+        path.round_trip.sample(now_ - std::exchange(lane.timed_sent, never));
     const auto arrive = [&](std::size_t index) {
         Outgoing& packet = queue.packets[index];
         if (packet.state == Outgoing::State::arrived) return;
@@ -44,15 +44,15 @@ void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header, Byt
             if (index >= 0 && std::cmp_less(index, queue.sent)) arrive(static_cast<std::size_t>(index));
         }
     }
-    if (acknowledged > 0) {
-        const auto count = static_cast<std::size_t>(acknowledged);
-        // Backwards, so that the pool gives the buffers out again in the order that they lie in.
-        for (std::size_t index = count; index-- != 0;) arrive(index);
-        queue.packets.erase_begin(count);
-        queue.sent -= count;
-        outstanding_ -= count;
-        peer.oldest = header.ack;
-    }
+    // Backwards, so that the pool gives the buffers out again in the order that they lie in.
+    auto count = static_cast<std::size_t>(std::max(acknowledged, 0));
+    for (std::size_t index = count; index-- != 0;) arrive(index);
+    // A reply may leave while its sender is still delivering what it held, and no timer guards the later ack.
+    while (count < queue.sent && queue.packets[count].state == Outgoing::State::arrived) ++count;
+    queue.packets.erase_begin(count);
+    queue.sent -= count;
+    outstanding_ -= count;
+    peer.oldest += static_cast<Sequence>(count);
 
     if (confirmed) {
         const bool was_suspect = path.suspect();
@@ -64,7 +64,7 @@ void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header, Byt
     for (std::size_t each = 0; each < rails_.size(); ++each)
         if (Lane& other = flow.lanes[each]; other.in_flight == 0 && !other.asking) other.timeout_at = never;
     if (queue.waiting() != 0) make_ready(flow);
-    if (peer.state == Peer::State::closing && acknowledged > 0 && queue.packets.empty()) ask(peer, rail);
+    if (peer.state == Peer::State::closing && count != 0 && queue.packets.empty()) ask(peer, rail);
 }
 
 void Engine::note_arrived(Peer& peer, Outgoing& packet) {
@@ -85,7 +85,7 @@ void Engine::detect_losses(Peer& peer, std::size_t rail) {
     Path& path = peer.path(rail);
     Lane& lane = flow.lanes[rail];
     lane.loss_at = never;
-    bool too_long = false;
+    std::size_t lost_again = 0; // the longest
     for (std::size_t index = 0; index < flow.queue.sent; ++index) {
         Outgoing& packet = flow.queue.packets[index];
         if (!packet.flying_on(rail)) continue;
@@ -102,11 +102,12 @@ void Engine::detect_losses(Peer& peer, std::size_t rail) {
         mark_lost(flow, packet);
         path.window.shrink();
         path.tolerance.note_loss();
-        too_long |= path.mtu.note_loss(sizeof(Header) + packet.records_size(), ++packet.losses);
+        if (packet.losses != 0) lost_again = std::max(lost_again, sizeof(Header) + packet.records_size());
+        if (packet.losses != UINT8_MAX) ++packet.losses;
     }
     schedule(flow, lane.loss_at);
 
-    if (too_long) {
+    if (path.mtu.note_repeated_loss(lost_again)) {
         ++stats_.mtu_reductions;
         log_(LogLevel::info, "long datagrams to peer {} vanish; searching for the path's MTU",
              static_cast<std::uint32_t>(peer.id));

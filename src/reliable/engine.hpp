@@ -95,7 +95,8 @@ private:
     void transmit(Peer& peer);
     bool send_batch(Peer& peer, std::size_t rail, std::size_t most);
     Datagram frame(const Outgoing& packet, const Header& header, std::size_t slot);
-    bool send_fragments(Peer& peer, std::size_t rail, const Outgoing& packet, Header header);
+    std::size_t send_fragments(Peer& peer, std::size_t rail, Outgoing& packet, Header header);
+    std::size_t send_datagrams(Peer& peer, std::size_t rail, std::span<const Datagram> datagrams);
     void note_sent(Peer& peer, std::size_t rail, Outgoing& packet);
     void retry_later(Peer& peer, std::size_t rail);
     bool send_control(Peer& peer, std::size_t rail, Kind kind, Bytes body = {});

@@ -7,6 +7,7 @@ namespace {
 
 constexpr Duration tend_interval = 2ms;
 constexpr Duration epoch_length = 10ms;
+constexpr Duration first_look = 1ms;
 constexpr std::size_t most_spare_flows = 64;
 // A timeout waits for what has already arrived to be read, but not for ever.
 constexpr unsigned most_timers_put_off = 16;
@@ -66,7 +67,7 @@ Flow& Engine::start_flow(Peer& peer) {
     flow.peer = &peer;
     flow.key = sink_.address_of(peer.id).key;
     // Its timer is what retires a flow, so it must have one even if nothing comes to be due.
-    set_timer(flow, now_ + settings_.resend_min);
+    set_timer(flow, now_ + first_look);
     return flow;
 }
 

@@ -110,28 +110,30 @@ public:
             countdown_ = static_cast<std::uint16_t>(countdown_ - packets);
             return false;
         }
-        countdown_ = static_cast<std::uint16_t>(32U << attempts_);
-        if (attempts_ < 10) ++attempts_;
+        countdown_ = static_cast<std::uint16_t>(1U << attempts_);
+        if (attempts_ < 15) ++attempts_;
         return true;
     }
 
     void note_answer(std::size_t probe_size) {
         if (probe_size > size_ && probe_size <= ceiling_) size_ = static_cast<std::uint16_t>(probe_size);
     }
-    void note_delivery(std::size_t packet_size) { proven_ = std::max(proven_, carried(packet_size)); }
+    void note_delivery(std::size_t packet_size) {
+        if (carried(packet_size) >= suspected_) suspected_ = strikes_ = 0;
+    }
 
-    // One packet has been lost this many times while later ones arrived. Says whether that proves it too
-    // long, in which case the search starts again from the bottom.
-    bool note_loss(std::size_t packet_size, unsigned losses) {
-        if (losses % strikes == strikes / 2) proven_ = 0;
-        if (losses % strikes != 0 || carried(packet_size) <= std::max<std::size_t>(proven_, Link::least_mtu))
-            return false;
+    // A packet of this size has been lost once more, while a later one arrived. Says whether that has
+    // happened so often, with none as long getting through, that the search starts again from the bottom.
+    bool note_repeated_loss(std::size_t packet_size) {
+        if (carried(packet_size) <= Link::least_mtu) return false;
+        suspected_ = std::max(suspected_, carried(packet_size));
+        if (++strikes_ < most_strikes) return false;
         *this = PathMtu(Link::least_mtu, ceiling_);
         return true;
     }
 
 private:
-    static constexpr unsigned strikes = 6;
+    static constexpr std::uint8_t most_strikes = 7;
 
     [[nodiscard]] std::uint16_t carried(std::size_t packet_size) const {
         return static_cast<std::uint16_t>(std::min<std::size_t>(packet_size, size_));
@@ -139,9 +141,10 @@ private:
 
     std::uint16_t size_ = 0;
     std::uint16_t ceiling_ = 0;
-    std::uint16_t proven_ = 0; // the longest delivered since a packet came under suspicion
+    std::uint16_t suspected_ = 0;
     std::uint16_t countdown_ = 0;
     std::uint8_t attempts_ = 0;
+    std::uint8_t strikes_ = 0;
 };
 
 struct Path {

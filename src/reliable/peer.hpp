@@ -20,10 +20,10 @@ struct Lane {
     Time ack_at = never;     // set while an acknowledgement is owed
     Duration silence{};      // how long probes have gone unanswered while this process ran
 
-    // The transmission that timed out first. Its late echo is the only measure of a round trip that is
-    // longer than the timeout.
-    Time overdue_sent = never;
-    Turn overdue_turn = 0;
+    // A transmission that no packet remembers: one that has been repeated since, or a probe. Its echo is the
+    // only measure of a round trip that outlasts the timeout, or of a path that loses every packet.
+    Time timed_sent = never;
+    Turn timed_turn = 0;
 
     std::size_t in_flight = 0;
     std::size_t since_ack_wanted = 0;

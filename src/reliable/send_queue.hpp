@@ -21,6 +21,7 @@ struct Outgoing {
     State state = State::queued;
     std::uint8_t rail = 0;
     std::uint8_t losses = 0;
+    std::uint8_t fragments_sent = 0; // if the link took only some
     bool resent = false;
 
     [[nodiscard]] bool borrowed() const { return buffer == nullptr; }

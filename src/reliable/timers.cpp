@@ -6,7 +6,8 @@ namespace {
 
 // A peer is probed at least this often before it is given up.
 constexpr int least_probes = 16;
-constexpr std::uint8_t most_doublings = 24;
+constexpr std::uint8_t most_doublings = 20;
+constexpr int most_doublings_for_loss = 6;
 // A timer that fires later than this shows that this process was stopped, which is not the peer's silence.
 constexpr Duration most_lateness = 5ms;
 
@@ -56,10 +57,15 @@ void Engine::run_timers() {
 
 Duration Engine::timeout(Peer& peer, std::size_t rail) const {
     const Path& path = peer.path(rail);
-    const Duration first = std::max(path.round_trip.bound() + settings_.ack_delay, settings_.resend_min);
-    if (path.timeouts == 0 && first <= 1ms) [[likely]]
-        return std::min(first, settings_.resend_max);
-    return std::min({first * (1 << path.timeouts), settings_.resend_max, patience(peer) / least_probes});
+    const bool ack_wanted = peer.flow->lanes[rail].since_ack_wanted == 0;
+    const Duration first =
+        std::max(path.round_trip.bound() + (ack_wanted ? 0 : 2) * settings_.ack_delay, settings_.resend_min);
+    // A full queue lets short probes through, so a packet that is lost again and again backs off as well.
+    const auto& packets = peer.flow->queue.packets;
+    const int losses = packets.empty() ? 0 : packets.front().losses;
+    const int doublings = path.timeouts + std::clamp(losses - 1, 0, most_doublings_for_loss);
+    return std::min(
+        {first * (std::int64_t{1} << doublings), settings_.resend_max, patience(peer) / least_probes});
 }
 
 void Engine::start_timeout(Peer& peer, std::size_t rail) {
@@ -68,8 +74,8 @@ void Engine::start_timeout(Peer& peer, std::size_t rail) {
     schedule(*peer.flow, lane.timeout_at);
 }
 
-// Silence is not taken for congestion, since the peer may be computing: one packet is resent, and the
-// window stays as it is until the reply shows what was really lost.
+// Silence is not taken for congestion, since the peer may be computing: one packet is resent, then only
+// probes are sent, and the window stays as it is until a reply shows what was really lost.
 void Engine::time_out(Peer& peer, std::size_t rail) {
     Flow& flow = *peer.flow;
     Lane& lane = flow.lanes[rail];
@@ -89,18 +95,20 @@ void Engine::time_out(Peer& peer, std::size_t rail) {
     auto& packets = flow.queue.packets;
     const auto oldest = std::find_if(packets.begin(), packets.end(),
                                      [&](const Outgoing& packet) { return packet.flying_on(rail); });
-    bool in_doubt = lane.asking;
-    if (oldest != packets.end()) {
-        if (!again) {
-            lane.overdue_sent = oldest->sent;
-            lane.overdue_turn = oldest->turn;
-        }
-        // A short probe may pass where the packet cannot.
-        in_doubt |= again || oldest->losses != 0;
+    const bool resends = !again && oldest != packets.end();
+    // A short probe may pass where the packet cannot.
+    const bool probes = !resends || oldest->losses != 0 || lane.asking;
+    if (resends) {
+        lane.timed_sent = oldest->sent;
+        lane.timed_turn = oldest->turn;
         mark_lost(flow, *oldest);
         send_batch(peer, rail, 1);
     }
-    if (in_doubt) send_question(peer, rail);
+    if (probes) send_question(peer, rail);
+    if (probes && !again && (!resends || oldest->losses != 0)) {
+        lane.timed_sent = read_clock();
+        lane.timed_turn = path.turn;
+    }
     start_timeout(peer, rail);
 }
 

@@ -101,28 +101,23 @@ bool Engine::send_batch(Peer& peer, std::size_t rail, std::size_t most) {
     Header header = header_for(peer, rail, Kind::data);
     std::array<Outgoing*, greatest_batch> chosen;
     std::size_t count = 0;
-    std::size_t taken = 0;
-    bool whole = true;
-    for (std::size_t index = 0; count < most; ++index) {
+    bool fragmented = false; // such a packet goes alone
+    for (std::size_t index = 0; count < most && !fragmented; ++index) {
         if (count == queue.lost) index = queue.sent;
         Outgoing& packet = queue.packets[index];
         if (index < queue.sent && packet.state != Outgoing::State::lost) continue;
+        const bool fits = peer.overhead() + packet.records_size() <= path.mtu.size();
+        if (!fits && count != 0) break;
 
-        whole = peer.overhead() + packet.records_size() <= path.mtu.size();
-        if (!whole && count != 0) break;
+        fragmented = !fits;
         header.sequence = peer.oldest + static_cast<Sequence>(index);
         ++header.turn;
-        if (wants_ack && (count + 1 == most || !whole)) header.flags |= flag::wants_ack;
+        if (wants_ack && (count + 1 == most || fragmented)) header.flags |= flag::wants_ack;
+        datagrams_[count] = frame(packet, header, count);
         chosen[count++] = &packet;
-        if (!whole) break;
-        datagrams_[count - 1] = frame(packet, header, count - 1);
     }
-    if (!whole && count == 1 && peer.overhead() + chosen[0]->records_size() > path.mtu.size()) {
-        taken = send_fragments(peer, rail, *chosen[0], header) ? 1 : 0;
-    } else {
-        taken = rails_[rail].link->send(path.route, std::span(datagrams_).first(count));
-        stats_.packets_sent += taken;
-    }
+    const std::size_t taken = fragmented ? send_fragments(peer, rail, *chosen[0], header)
+                                         : send_datagrams(peer, rail, std::span(datagrams_).first(count));
 
     read_clock();
     for (std::size_t i = 0; i < taken; ++i) note_sent(peer, rail, *chosen[i]);
@@ -131,9 +126,14 @@ bool Engine::send_batch(Peer& peer, std::size_t rail, std::size_t most) {
         if (header.has(flag::wants_ack) && taken == count) lane.since_ack_wanted = 0;
         lane.window_in_use = 2 * lane.in_flight >= path.window.size();
         flow.retry_delay = {};
-        if (lane.timeout_at == never) start_timeout(peer, rail);
+        // Later packets never put the timeout off.
+        if (lane.timeout_at == never || lane.since_ack_wanted == 0) {
+            lane.timeout_at = std::min(lane.timeout_at, now_ + timeout(peer, rail));
+            schedule(flow, lane.timeout_at);
+        }
     }
     if (taken != count) retry_later(peer, rail);
+    if (fragmented) probe_mtu(peer, rail, taken);
     return taken == count;
 }
 
@@ -151,7 +151,8 @@ Datagram Engine::frame(const Outgoing& packet, const Header& header, std::size_t
 }
 
 // For a packet that was made before the path's MTU fell. All its fragments share one turn.
-bool Engine::send_fragments(Peer& peer, std::size_t rail, const Outgoing& packet, Header header) {
+// Returns 1 once the last has left, and otherwise 0.
+std::size_t Engine::send_fragments(Peer& peer, std::size_t rail, Outgoing& packet, Header header) {
     std::array<std::byte, Link::greatest_mtu> records;
     std::byte* const payload =
         packet.borrowed() ? write(records.data(), bytes_of(piece_header(packet))) : records.data();
@@ -162,18 +163,26 @@ bool Engine::send_fragments(Peer& peer, std::size_t rail, const Outgoing& packet
     const std::size_t step = room - room % FragmentHeader::unit;
     const std::size_t count = (whole.size() + step - 1) / step;
     header.kind = Kind::fragment;
-    for (std::size_t i = 0; i < count; ++i) {
-        // Each attempt starts elsewhere, so that a queue too short for them all still lets each through.
-        const std::size_t offset = (i + header.turn) % count * step;
+    const std::size_t left = count - packet.fragments_sent % count;
+    for (std::size_t i = 0; i < left; ++i) {
+        // Each resend starts elsewhere, so that a queue too short for them all still lets each through.
+        const std::size_t offset = (packet.fragments_sent + i + packet.turn) % count * step;
         const FragmentHeader where{static_cast<std::uint16_t>(offset),
                                    static_cast<std::uint16_t>(whole.size())};
         std::byte* const head = heads_[i].data();
         datagrams_[i] = {{head, write(write_head(head, header), bytes_of(where))},
                          whole.subspan(offset, std::min(step, whole.size() - offset))};
     }
-    const std::size_t taken = rails_[rail].link->send(path.route, std::span(datagrams_).first(count));
+    const std::size_t taken = send_datagrams(peer, rail, std::span(datagrams_).first(left));
+    packet.fragments_sent = static_cast<std::uint8_t>((packet.fragments_sent + taken) % count);
+    if (taken != 0) peer.flow->retry_delay = {};
+    return taken == left ? 1 : 0;
+}
+
+std::size_t Engine::send_datagrams(Peer& peer, std::size_t rail, std::span<const Datagram> datagrams) {
+    const std::size_t taken = rails_[rail].link->send(peer.path(rail).route, datagrams);
     stats_.packets_sent += taken;
-    return taken != 0;
+    return taken;
 }
 
 void Engine::note_sent(Peer& peer, std::size_t rail, Outgoing& packet) {
@@ -208,8 +217,7 @@ bool Engine::send_control(Peer& peer, std::size_t rail, Kind kind, Bytes body) {
     const Header header = header_for(peer, rail, kind);
     Head head;
     const Datagram datagram{{head.data(), write_head(head.data(), header)}, body};
-    if (rails_[rail].link->send(peer.path(rail).route, std::span(&datagram, 1)) == 0) return false;
-    ++stats_.packets_sent;
+    if (send_datagrams(peer, rail, std::span(&datagram, 1)) == 0) return false;
     // A padded probe may well be too long to arrive.
     if (kind != Kind::probe) note_acknowledged(flow.lanes[rail], header);
     return true;
