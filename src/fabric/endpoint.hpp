@@ -69,6 +69,7 @@ private:
 
     void finish(Operation& operation, const tern_status_t& status);
     void finish_part(Operation& operation, const tern_status_t& status);
+    [[gnu::cold]] void explain_loss(int peer);
     void abandon(Operation& operation, tern_result_t result);
     void report_send(std::uint64_t flags, void* context, tern_result_t result);
     void report_receive(const Operation& operation, const tern_status_t& status, std::uint64_t release);
@@ -94,6 +95,7 @@ private:
     Use<AddressVector> addresses_;
 
     std::size_t copied_bytes_ = 0;
+    std::set<int> explained_losses_;
 
     // A multi-receive buffer takes one message at a time, and must get every plain message until it is full.
     // So the plain receives that follow it wait here, in order.

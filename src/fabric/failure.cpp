@@ -28,10 +28,12 @@ int error_code(tern_result_t result) {
     }
 }
 
-void print_error() { static_cast<void>(std::fprintf(stderr, "tern: error: %s\n", tern_error_message())); }
+void print_cause(const char* severity) {
+    static_cast<void>(std::fprintf(stderr, "tern: %s: %s\n", severity, tern_error_message()));
+}
 
 void fail(tern_result_t result) {
-    if (result != TERN_ERR_ARGUMENT) print_error();
+    if (result != TERN_ERR_ARGUMENT) print_cause("error");
     refuse_because(error_code(result), tern_error_message());
 }
 

@@ -28,7 +28,7 @@ template <typename... Args>
 int error_code(tern_result_t result);
 
 // Prints the cause of this thread's last error from Tern, since an MPI shows only the code.
-[[gnu::cold]] void print_error();
+[[gnu::cold]] void print_cause(const char* severity);
 
 [[noreturn, gnu::cold]] void fail(tern_result_t result);
 

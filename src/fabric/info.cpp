@@ -26,6 +26,9 @@ constexpr int whole_mr_modes = 3;                            // "basic" and "sca
 constexpr std::size_t nominal_queue_size = 16384;
 constexpr std::size_t nominal_object_count = 1024;
 
+// An endpoint's address is known only once it is open. Until then this stands for it.
+constexpr tern_address_t any_address{};
+
 // A hint that is absent reads as one that is all zeros, which asks for nothing.
 template <typename Attributes>
 const Attributes& or_blank(const Attributes* attributes) {
@@ -40,6 +43,12 @@ Value or_else(Value wanted, Value otherwise) {
 
 bool within(std::uint64_t flags, std::uint64_t allowed) { return (flags & ~allowed) == 0; }
 bool names_us(const char* name) { return name == nullptr || std::strcmp(name, provider_name) == 0; }
+
+bool leaves_source_open(const fi_info& wanted) {
+    return wanted.src_addr == nullptr ||
+           (wanted.src_addrlen == sizeof any_address &&
+            std::memcmp(wanted.src_addr, &any_address, sizeof any_address) == 0);
+}
 
 // libfabric frees what getinfo gives it.
 template <typename Element>
@@ -102,6 +111,8 @@ fi_info* offer_for(const fi_info& wanted) {
 
     offer->caps = granted_capabilities(wanted.caps);
     if (domain.data_progress == FI_PROGRESS_AUTO) offer->caps &= ~FI_MULTI_RECV;
+    offer->src_addr = duplicate(&any_address, sizeof any_address);
+    offer->src_addrlen = sizeof any_address;
     if (wanted.dest_addr) {
         offer->dest_addr = duplicate(static_cast<const std::byte*>(wanted.dest_addr), wanted.dest_addrlen);
         offer->dest_addrlen = wanted.dest_addrlen;
@@ -136,7 +147,7 @@ void require_supported(const fi_info& wanted, int code) {
     require(endpoint.protocol_version <= 1, "that protocol version");
 
     require(wanted.addr_format == FI_FORMAT_UNSPEC, "that address format");
-    require(!wanted.src_addr && !wanted.handle, "a choice of source address: see TERN_DEVICES");
+    require(leaves_source_open(wanted) && !wanted.handle, "a choice of source address: see TERN_DEVICES");
     require(!wanted.dest_addr || wanted.dest_addrlen == sizeof(tern_address_t), "addresses of that length");
     require(endpoint.auth_key_size == 0 && domain.auth_key_size == 0, "authorization keys");
     require(std::max({endpoint.tx_ctx_cnt, endpoint.rx_ctx_cnt, domain.max_ep_tx_ctx,

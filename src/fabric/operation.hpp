@@ -18,6 +18,7 @@ struct Operation {
     tern_request_t* request = nullptr; // null unless Tern has the operation
     int source = TERN_ANY_SOURCE;      // of a plain receive
     bool cancelled = false;
+    bool stranded = false;             // a receive whose source has gone, and that can only be cancelled
     std::unique_ptr<std::byte[]> copy; // of an injected message that could not leave at once
     Operation* next_free = nullptr;
 };
@@ -35,7 +36,7 @@ public:
 
     void give_back(Operation& operation) {
         operation.request = nullptr;
-        operation.cancelled = false;
+        operation.cancelled = operation.stranded = false;
         operation.next_free = free_;
         free_ = &operation;
     }

@@ -224,9 +224,12 @@ ssize_t Endpoint::cancel(void* context) {
         return 0;
     }
     for (Operation& operation : operations_.all()) {
-        if (operation.request == nullptr || operation.context != context) continue;
+        if (operation.context != context || (operation.request == nullptr && !operation.stranded)) continue;
         operation.cancelled = true;
-        check(tern_cancel(tern_.get(), operation.request));
+        if (operation.stranded)
+            abandon(operation, TERN_CANCELLED);
+        else
+            check(tern_cancel(tern_.get(), operation.request));
         break;
     }
     return 0;
@@ -272,7 +275,7 @@ inline void Endpoint::report_receive(const Operation& operation, const tern_stat
 
 // Ends a receive that Tern does not have.
 void Endpoint::abandon(Operation& operation, tern_result_t result) {
-    report_receive(operation, {.peer = operation.source, .result = result}, operation.flags & FI_MULTI_RECV);
+    report_receive(operation, {.peer = TERN_ANY_SOURCE, .result = result}, operation.flags & FI_MULTI_RECV);
     operations_.give_back(operation);
 }
 
@@ -294,13 +297,21 @@ void Endpoint::finish_part(Operation& operation, const tern_status_t& status) {
 }
 
 inline void Endpoint::finish(Operation& operation, const tern_status_t& status) {
+    if (status.result == TERN_ERR_PEER_LOST) [[unlikely]] {
+        explain_loss(status.peer);
+        // Nothing had matched. MPICH lets a rank finish while others still have receives to cancel.
+        if (operation.flags & FI_RECV && status.length == 0 && &operation != filling_) {
+            operation.request = nullptr;
+            operation.stranded = true;
+            if (operation.cancelled) abandon(operation, TERN_CANCELLED);
+            return;
+        }
+    }
     if (&operation == filling_) return finish_part(operation, status);
     if (operation.flags & FI_RECV) {
         report_receive(operation, status, 0);
     } else {
-        // A peer that closes cancels the sends that it has not received.
-        const bool turned_away = status.result == TERN_CANCELLED && !operation.cancelled;
-        report_send(operation.flags, operation.context, turned_away ? TERN_ERR_PEER_LOST : status.result);
+        report_send(operation.flags, operation.context, status.result);
         if (operation.copy) {
             operation.copy.reset();
             copied_bytes_ -= operation.length + bytes_to_track_a_copy;

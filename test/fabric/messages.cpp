@@ -237,13 +237,23 @@ PATH_TEST(a_burst_keeps_its_order_through_a_close_and_a_small_queue) {
     }
 }
 
-PATH_TEST(losing_a_peer_fails_what_waits_for_it) {
+PATH_TEST(losing_a_peer_fails_sends_and_leaves_receives_to_be_cancelled) {
     Pair pair;
+    Bytes none;
+    CHECK_EQ(pair.a.receive(none, 0, 1, 0, &none), 0);
     Bytes sent(large);
     CHECK_EQ(pair.a.send(sent, 0, 1, 0, &sent), 0);
     pair.b.await(1);
     pair.b.endpoint.reset();
     pair.a.sends.expect(&sent, FI_ECONNRESET);
+
+    // A second send fails only once Tern has given the peer up.
+    if (pair.a.send(sent, 0, 1, 0, &sent) == 0) pair.a.sends.expect(&sent, FI_ECONNRESET);
+    CHECK(!pair.a.receives.poll());
+    CHECK_EQ(pair.a.receive(none, 0, 1, FI_PEEK, &sent), 0);
+    pair.a.receives.expect(&sent, FI_ENOMSG);
+    CHECK_EQ(fi_cancel(&pair.a.endpoint->fid, &none), 0);
+    pair.a.receives.expect(&none, FI_ECANCELED);
 }
 
 static void set_least_free_space(const Node& node, std::size_t bytes) {

@@ -13,6 +13,7 @@ TEST(the_offer_asks_nothing_of_the_program) {
     CHECK(offer->next == nullptr);
     CHECK_EQ(offer->caps, every_capability | FI_SEND | FI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM);
     CHECK_EQ(offer->mode, 0);
+    CHECK_EQ(offer->src_addrlen, sizeof(Address));
     CHECK_EQ(offer->domain_attr->mr_mode, 0);
     CHECK_EQ(offer->domain_attr->threading, FI_THREAD_SAFE);
     CHECK_EQ(offer->ep_attr->type, FI_EP_RDM);
