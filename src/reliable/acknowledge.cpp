@@ -102,7 +102,7 @@ void Engine::detect_losses(Peer& peer, std::size_t rail) {
         mark_lost(flow, packet);
         path.window.shrink();
         path.tolerance.note_loss();
-        if (packet.losses != 0) lost_again = std::max(lost_again, sizeof(Header) + packet.records_size());
+        if (packet.resent) lost_again = std::max(lost_again, sizeof(Header) + packet.records_size());
         if (packet.losses != UINT8_MAX) ++packet.losses;
     }
     schedule(flow, lane.loss_at);

@@ -190,6 +190,8 @@ private:
 
     std::deque<Peer> peers_;
     boost::unordered_flat_map<EndpointId, Peer*> by_name_;
+    EndpointId last_name_{UINT64_MAX}; // no name is this long
+    Peer* last_sender_ = nullptr;
     std::vector<std::unique_ptr<Flow>> spare_flows_;
     std::vector<Loss> losses_; // the sink has yet to hear of them
 

@@ -14,21 +14,26 @@ bool in_range(const Peer& peer, const Packet& packet) {
            (!numbered || distance(peer.expected, header.sequence) < std::int32_t{greatest_window});
 }
 
+RailList rails_in(const Packet& packet) {
+    Bytes body = packet.body;
+    return *take<RailList>(body);
+}
+
 } // namespace
 
 void Engine::receive(std::size_t rail, Bytes datagram) {
     ++stats_.packets_received;
-    const std::optional<Header> header = take<Header>(datagram);
-    if (!header || header->key != own_.key || header->version != wire_version) [[unlikely]] {
+    Packet packet{take<Header>(datagram).value_or(Header{})};
+    const Header& header = packet.header;
+    if (header.key != own_.key || header.version != wire_version) [[unlikely]] {
         ++stats_.packets_foreign;
         return;
     }
-    Packet packet{*header};
     if (!packet.parse(datagram, receive_pool_.buffer_size() - sizeof(Header))) [[unlikely]] {
         ++stats_.packets_malformed;
         return;
     }
-    Peer* const sender = identify(packet);
+    Peer* const sender = header.sender_id() == last_name_ ? last_sender_ : identify(packet);
     if (sender == nullptr) [[unlikely]] {
         ++stats_.packets_foreign;
         return;
@@ -36,19 +41,15 @@ void Engine::receive(std::size_t rail, Bytes datagram) {
     Peer& peer = *sender;
     if (peer.gone()) [[unlikely]] {
         ++stats_.packets_stale;
-        return receive_farewell(peer, rail, header->kind);
+        return receive_farewell(peer, rail, header.kind);
     }
     if (!in_range(peer, packet)) [[unlikely]] {
         ++stats_.packets_malformed;
         return;
     }
 
-    std::optional<RailList> list;
-    if (header->kind == Kind::probe || header->kind == Kind::answer) {
-        Bytes body = packet.body;
-        list = take<RailList>(body);
-        learn_rails(peer, *list);
-    }
+    if (header.kind == Kind::probe || header.kind == Kind::answer) [[unlikely]]
+        learn_rails(peer, rails_in(packet));
     if (!peer.path(rail).routed()) [[unlikely]] {
         ++stats_.packets_foreign;
         return;
@@ -61,23 +62,25 @@ void Engine::receive(std::size_t rail, Bytes datagram) {
 
     // The ack comes first: a record may tell the sink to free bytes that a packet had borrowed.
     activate(peer);
-    acknowledge(peer, rail, *header, header->kind == Kind::ack ? packet.body : Bytes());
-    switch (header->kind) {
+    acknowledge(peer, rail, header, header.kind == Kind::ack ? packet.body : Bytes());
+    switch (header.kind) {
     case Kind::data:
     case Kind::fragment: return receive_data(peer, rail, packet);
     case Kind::ack: return;
     case Kind::probe: return receive_probe(peer, rail, packet);
-    case Kind::answer: return receive_answer(peer, rail, *list);
+    case Kind::answer: return receive_answer(peer, rail, rails_in(packet));
     case Kind::close:
     case Kind::closed:
-    case Kind::dismissal: return receive_farewell(peer, rail, header->kind);
+    case Kind::dismissal: return receive_farewell(peer, rail, header.kind);
     }
 }
 
 Peer* Engine::identify(const Packet& packet) {
     const EndpointId name = packet.header.sender_id();
-    if (const auto known = by_name_.find(name); known != by_name_.end()) [[likely]]
-        return known->second;
+    if (const auto known = by_name_.find(name); known != by_name_.end()) {
+        last_name_ = name;
+        return last_sender_ = known->second;
+    }
     if (packet.introduction.empty()) return nullptr;
 
     Address address;

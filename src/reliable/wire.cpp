@@ -16,23 +16,19 @@ bool is_rail_list(Bytes body) {
 
 } // namespace
 
-bool Packet::parse(Bytes rest, std::size_t longest_body) {
+bool Packet::parse_any(std::size_t longest_body) {
     if ((header.flags & ~flag::all) != 0 || header.zero != 0) return false;
     if (header.has(flag::introduces)) {
-        if (rest.size() < sizeof(Address)) return false;
-        introduction = rest.first(sizeof(Address));
-        rest = rest.subspan(sizeof(Address));
+        if (body.size() < sizeof(Address)) return false;
+        introduction = body.first(sizeof(Address));
+        body = body.subspan(sizeof(Address));
     }
-    body = rest;
 
-    const auto holds_records = [&](std::size_t size) {
-        return size >= sizeof(RecordHeader) && size <= longest_body;
-    };
     switch (header.kind) {
-    case Kind::data: return holds_records(body.size());
+    case Kind::data: return holds_records(body.size(), longest_body);
     case Kind::fragment:
         fragment = take<FragmentHeader>(body).value_or(FragmentHeader{});
-        return holds_records(fragment.total) && fits(fragment, body.size());
+        return holds_records(fragment.total, longest_body) && fits(fragment, body.size());
     case Kind::ack: return body.size() * 8 <= greatest_window;
     case Kind::probe:
     case Kind::answer: return is_rail_list(body);

@@ -57,9 +57,7 @@ struct Header {
 
     [[nodiscard]] bool has(std::uint8_t bit) const { return (flags & bit) != 0; }
     [[nodiscard]] EndpointId sender_id() const {
-        std::uint64_t id = 0;
-        std::memcpy(&id, sender.data(), sender.size());
-        return EndpointId{id};
+        return EndpointId{std::bit_cast<std::array<std::uint64_t, 4>>(*this)[2] & 0xffff'ffff'ffff};
     }
 };
 static_assert(sizeof(Header) == 32);
@@ -99,7 +97,18 @@ struct Packet {
     FragmentHeader fragment;
 
     // Fills in the rest from what follows the header. False if that is malformed.
-    bool parse(Bytes rest, std::size_t longest_body);
+    bool parse(Bytes rest, std::size_t longest_body) {
+        body = rest;
+        const bool is_plain_data =
+            header.kind == Kind::data && (header.flags & ~flag::wants_ack) == 0 && header.zero == 0;
+        return is_plain_data ? holds_records(rest.size(), longest_body) : parse_any(longest_body);
+    }
+
+private:
+    static bool holds_records(std::size_t size, std::size_t longest) {
+        return size >= sizeof(RecordHeader) && size <= longest;
+    }
+    bool parse_any(std::size_t longest_body);
 };
 
 } // namespace tern::reliable

@@ -14,7 +14,7 @@ constexpr std::size_t least_worthy_piece = 1024;
 
 } // namespace
 
-Outbox::Result Outbox::send(int socket, SocketAddress to, std::span<const Datagram> datagrams) {
+Outbox::Result Outbox::send(int socket, SocketAddress* to, std::span<const Datagram> datagrams) {
     datagrams = datagrams.first(std::min(datagrams.size(), most_datagrams));
     const std::size_t run_count = prepare(to, datagrams);
     Result result{};
@@ -36,14 +36,14 @@ Outbox::Result Outbox::send(int socket, SocketAddress to, std::span<const Datagr
 }
 
 // Makes a message of each run, and says how many.
-std::size_t Outbox::prepare(SocketAddress& to, std::span<const Datagram> datagrams) {
+std::size_t Outbox::prepare(SocketAddress* to, std::span<const Datagram> datagrams) {
     pieces_used_ = stage_used_ = 0;
     std::size_t index = 0;
     for (; !datagrams.empty(); ++index) {
         Run& run = runs_[index];
         run.count = run_length(datagrams);
         msghdr& message = messages_[index].msg_hdr;
-        message = {.msg_name = &to, .msg_namelen = to.size()};
+        message = {.msg_name = to, .msg_namelen = to != nullptr ? to->size() : 0};
         gather(datagrams.first(run.count), message);
         if (run.count > 1) {
             const auto segment = static_cast<std::uint16_t>(datagrams.front().size());

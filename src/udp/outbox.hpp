@@ -23,7 +23,8 @@ public:
 
     explicit Outbox(bool can_segment) : can_segment_(can_segment) {}
 
-    Result send(int socket, SocketAddress to, std::span<const Datagram> datagrams);
+    // `to` is null for a connected socket.
+    Result send(int socket, SocketAddress* to, std::span<const Datagram> datagrams);
 
 private:
     // Datagrams of one length, and perhaps a last shorter one, which pass through the kernel as one.
@@ -32,7 +33,7 @@ private:
         alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(std::uint16_t))> control;
     };
 
-    std::size_t prepare(SocketAddress& to, std::span<const Datagram> datagrams);
+    std::size_t prepare(SocketAddress* to, std::span<const Datagram> datagrams);
     [[nodiscard]] std::size_t run_length(std::span<const Datagram> datagrams) const;
     void gather(std::span<const Datagram> run, msghdr& message);
     long submit(int socket, std::span<mmsghdr> messages);

@@ -16,6 +16,11 @@ namespace {
 
 constexpr std::size_t ethernet_mtu = 1500;
 
+// The first few peers to be sent this many batches each get a connected socket, which spares the kernel a
+// route look-up in every send. Replies still come to the listening socket.
+constexpr std::size_t direct_sockets = 4;
+constexpr std::uint8_t sends_of_a_busy_route = 255;
+
 Contact widen(const UdpContact& udp) {
     Contact contact{};
     std::memcpy(contact.data(), &udp, sizeof udp);
@@ -84,7 +89,11 @@ public:
         : socket_(open_socket(choice.address, settings)), own_{choice.address.bytes,
                                                                bind_port(socket_, choice.address, settings)},
           traits_(traits_of(socket_, choice, settings)),
-          outbox_(set_option(socket_, SOL_UDP, UDP_SEGMENT, 0)) {}
+          outbox_(set_option(socket_, SOL_UDP, UDP_SEGMENT, 0)) {
+        // They would send from ports outside a firewall's range.
+        if (settings.udp_ports) return;
+        while (direct_.size() < direct_sockets) direct_.push_back(open_socket(choice.address, settings));
+    }
 
     [[nodiscard]] LinkTraits traits() const override { return traits_; }
     [[nodiscard]] Contact contact() const override { return widen(own_); }
@@ -108,14 +117,21 @@ public:
                 TERN_ERR_UNREACHABLE,
                 "it listens on {} and this endpoint on {}; give TERN_DEVICES a subnet that both hosts are in",
                 describe(contact), describe(widen(own_)));
-        routes_.push_back(peer);
+        routes_.push_back({peer});
         return {static_cast<RouteId>(routes_.size() - 1), traits_.mtu};
     }
 
     std::size_t send(RouteId route, std::span<const Datagram> datagrams) override {
-        const UdpContact& peer = routes_[static_cast<std::size_t>(route)];
-        const Outbox::Result result =
-            outbox_.send(socket_.get(), IpAddress{peer.ip}.at(peer.port), datagrams);
+        Destination& peer = routes_[static_cast<std::size_t>(route)];
+        Outbox::Result result;
+        if (peer.direct != 0) {
+            result = outbox_.send(direct_[peer.direct - 1].get(), nullptr, datagrams);
+        } else {
+            SocketAddress to = IpAddress{peer.contact.ip}.at(peer.contact.port);
+            result = outbox_.send(socket_.get(), &to, datagrams);
+            if (direct_used_ < direct_.size() && ++peer.sends == sends_of_a_busy_route)
+                connect_directly(peer, to);
+        }
         if (result.error != 0 || route == troubled_route_) {
             troubled_route_ = route;
             error_ = result.error;
@@ -130,10 +146,25 @@ public:
     }
 
 private:
+    struct Destination {
+        UdpContact contact;
+        std::uint8_t sends = 0;
+        std::uint8_t direct = 0; // its place in direct_, counted from 1
+    };
+
+    void connect_directly(Destination& peer, const SocketAddress& to) {
+        const int socket = direct_[direct_used_++].get();
+        const SocketAddress from = IpAddress{own_.ip}.at(0);
+        if (bind(socket, &from.any, from.size()) == 0 && connect(socket, &to.any, to.size()) == 0)
+            peer.direct = direct_used_;
+    }
+
     Descriptor socket_;
     UdpContact own_;
     LinkTraits traits_;
-    std::deque<UdpContact> routes_;
+    std::deque<Destination> routes_;
+    std::vector<Descriptor> direct_;
+    std::uint8_t direct_used_ = 0;
     RouteId troubled_route_{};
     int error_ = 0;
     Inbox inbox_;
