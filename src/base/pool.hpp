@@ -8,35 +8,35 @@
 
 namespace tern {
 
-// An object is constructed once, and keeps its contents between uses. T has a member `T* next_free`.
+// An object is constructed once, and keeps its contents between uses. The spare ones are on a stack: a list
+// through them would make each acquisition wait for the cache miss of the one before.
 template <typename T>
 class Pool {
 public:
     // Whether acquire() needs no memory.
-    [[nodiscard]] bool has_spare() const { return free_ != nullptr; }
+    [[nodiscard]] bool has_spare() const { return top_ != stack_.data(); }
 
     T& acquire() {
-        if (free_ == nullptr) [[unlikely]]
+        if (!has_spare()) [[unlikely]]
             grow();
-        T& object = *free_;
-        free_ = object.next_free;
-        return object;
+        return **--top_;
     }
 
-    void release(T& object) {
-        object.next_free = free_;
-        free_ = &object;
-    }
+    void release(T& object) { *top_++ = &object; }
 
 private:
-    using Chunk = std::array<T, 128>;
+    static constexpr std::size_t chunk_size = 16 * 1024 / sizeof(T);
+    using Chunk = std::array<T, chunk_size>;
 
     [[gnu::cold, gnu::noinline]] void grow() {
+        stack_.resize((chunks_.size() + 1) * chunk_size);
+        top_ = stack_.data();
         Chunk& chunk = *chunks_.emplace_back(std::make_unique<Chunk>());
         for (auto object = chunk.rbegin(); object != chunk.rend(); ++object) release(*object);
     }
 
-    T* free_ = nullptr;
+    T** top_ = nullptr;
+    std::vector<T*> stack_; // with room for every object
     std::vector<std::unique_ptr<Chunk>> chunks_;
 };
 

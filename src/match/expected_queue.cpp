@@ -50,14 +50,15 @@ void ExpectedQueue::pass(Request& receive) {
     slots_[slot].shape = shape;
     ++slots_[slot].receives;
     live_slots_ |= 1U << slot;
-    passed_.push_back(receive);
 }
 
 void ExpectedQueue::erase(Request& receive) {
-    unlink(receive);
-    if (!receive.state.indexed) return;
+    if (!receive.state.indexed) return unlink(receive);
     const std::uint32_t slot = receive.entries->key.shape;
-    if (slot != max_shapes && --slots_[slot].receives == 0) live_slots_ &= ~(1U << slot);
+    if (slot == max_shapes)
+        unlink(receive);
+    else if (--slots_[slot].receives == 0)
+        live_slots_ &= ~(1U << slot);
     --passed_count_;
     index_.erase(receive);
 }

@@ -6,7 +6,7 @@
 namespace tern {
 
 // A receive is indexed only when a message passes it by, so messages that come in order hash nothing.
-// Every receive in `passed_` or `odd_` is older than every one in `fresh_`.
+// Every receive in the index is older than every one in `fresh_`.
 class ExpectedQueue {
 public:
     void push(Request& receive) { fresh_.push_back(receive); }
@@ -30,8 +30,9 @@ public:
     // In no particular order. `visit` may erase the receive that it is given.
     template <typename Visit>
     void for_each(Visit visit) {
-        for (RequestList* list : {&passed_, &odd_, &fresh_})
-            for (auto receive = list->begin(); receive != list->end();) visit(*receive++);
+        if (passed_count_ != 0)
+            for (Request* receive : index_.requests()) visit(*receive);
+        for (auto receive = fresh_.begin(); receive != fresh_.end();) visit(*receive++);
     }
 
 private:
@@ -45,9 +46,8 @@ private:
     void pass(Request& receive);
 
     RequestList fresh_;
-    std::size_t passed_count_ = 0; // of both lists
-    RequestList passed_;
-    RequestList odd_; // of a shape that found no slot; its entry only gives its order
+    std::size_t passed_count_ = 0; // those in the index
+    RequestList odd_;              // of a shape that found no slot; its entry only gives its order
     std::array<Slot, max_shapes> slots_{};
     std::uint32_t live_slots_ = 0; // a bit each
     Index index_;

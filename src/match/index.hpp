@@ -42,10 +42,7 @@ struct alignas(64) IndexEntry {
     IndexEntry* older;
     Request* request;
     std::uint64_t order; // rises with each insertion
-    union {
-        IndexEntry* sibling; // the same request's entry under another shape
-        IndexEntry* next_free;
-    };
+    IndexEntry* sibling; // the same request's entry under another shape
 };
 
 class Index {
@@ -83,6 +80,18 @@ public:
             remove(*entry);
             entry = sibling;
         }
+    }
+
+    // Once for each entry, in no particular order.
+    [[nodiscard]] std::vector<Request*> requests() const {
+        std::vector<Request*> all;
+        for (const IndexEntry* first : buckets_)
+            for (; first != nullptr; first = first->next_in_bucket) {
+                const IndexEntry* entry = first;
+                do all.push_back(entry->request);
+                while ((entry = entry->newer) != first);
+            }
+        return all;
     }
 
 private:

@@ -61,9 +61,8 @@ struct alignas(64) Request : tern_request, tern_message, RequestHook {
     std::uint64_t tag;
     std::size_t length; // of the message, as sent
     union {
-        void* context;      // a send's or receive's
-        Request* claimant;  // a message's: the receive that matched it while it was filling
-        Request* next_free; // in the pool
+        void* context;     // a send's or receive's
+        Request* claimant; // a message's: the receive that matched it while it was filling
     };
     union {
         const std::byte* payload; // a send's

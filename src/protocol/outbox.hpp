@@ -21,7 +21,6 @@ struct Backlog : RequestHook {
     RequestList messages; // in the order they were started; only the first may be streaming
     RequestList streams;  // accepted rendezvous
     Peer* peer = nullptr;
-    Backlog* next_free = nullptr;
 };
 
 class Outbox {

@@ -35,7 +35,7 @@ void Protocol::make_room(Request& message) {
     message.state.result = TERN_ERR_NO_MEMORY;
 }
 
-void Protocol::keep(Peer& sender, RecordHeader header, Bytes payload) {
+[[gnu::flatten]] void Protocol::keep(Peer& sender, RecordHeader header, Bytes payload) {
     Request& message = keep_envelope(sender, header, payload.size(), Stage::complete);
     make_room(message);
     copy_bytes(message.buffer, payload.first(message.capacity));
@@ -52,7 +52,7 @@ bool Protocol::drop(Request& message) {
 
 // ---- Receives that come second ----
 
-void Protocol::match_or_post(Request& receive) {
+[[gnu::flatten]] void Protocol::match_or_post(Request& receive) {
     if (Request* message = unexpected_.find(receive.pattern())) {
         unexpected_.erase(*message);
         if (deliver(*message, receive)) transports_.flush();
@@ -192,7 +192,7 @@ bool Protocol::fill(Peer& sender, Request& request, Bytes piece) {
 
 // ---- Rendezvous ----
 
-void Protocol::begin_rendezvous(Request& receive, Handle send, std::uint64_t address) {
+[[gnu::noinline]] void Protocol::begin_rendezvous(Request& receive, Handle send, std::uint64_t address) {
     const MutableBytes destination{receive.buffer, std::min(receive.length, receive.capacity)};
     const Transport transport = peer(receive.peer).transport();
     receive.remote = send;
