@@ -104,7 +104,7 @@ private:
     bool spin(Ready& ready) {
         note_progress();
         const bool networked = protocol_.transports().networked();
-        const shm::Hub* const hub = protocol_.transports().hub();
+        shm::Hub* const hub = protocol_.transports().hub();
         const Attendance attendance(*this);
         for (int turns = patience_.crowded() ? 1
                          : networked         ? network_turns_
@@ -115,9 +115,8 @@ private:
             if (progressed && ready()) return true;
             if (lock_.wanted()) [[unlikely]]
                 break;
-            if (progressed) continue;
-            if (hub != nullptr) hub->anticipate();
-            relax();
+            if (hub != nullptr) progressed ? hub->fall_behind() : hub->anticipate();
+            if (!progressed) relax();
         }
         return false;
     }

@@ -27,6 +27,15 @@ public:
 
     [[nodiscard]] bool empty() const { return fresh_.empty() && passed_count_ == 0; }
 
+    // How many of the oldest receives, up to `most`, name this source. Indexed ones all count.
+    [[nodiscard]] std::size_t run_from(PeerId source, std::size_t most) const {
+        std::size_t count = std::min(passed_count_, most);
+        for (auto receive = fresh_.begin();
+             count < most && receive != fresh_.end() && receive->peer == source; ++receive)
+            ++count;
+        return count;
+    }
+
     // In no particular order. `visit` may erase the receive that it is given.
     template <typename Visit>
     void for_each(Visit visit) {

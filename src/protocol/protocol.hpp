@@ -140,6 +140,10 @@ public:
         return !expected_.empty();
     }
 
+    [[nodiscard]] std::size_t awaited_from(PeerId source, std::size_t most) const {
+        return expected_.run_from(source, most);
+    }
+
     // Rises with each unexpected message.
     [[nodiscard]] std::uint64_t arrivals() const { return context_.stats.messages_unexpected; }
     // Rises whenever a long message or a control record moves.

@@ -19,6 +19,7 @@ constexpr const char* exited = "has exited, or closed its endpoint";
 struct GreedySink {
     RecordSink& sink;
 
+    static std::size_t awaited_from(PeerId /*peer*/, std::size_t /*most*/) { return 0; }
     bool consume(PeerId peer, RecordHeader header, Bytes payload) {
         sink.receive(peer, header, payload);
         return true;

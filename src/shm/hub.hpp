@@ -19,7 +19,8 @@ public:
     Channel& channel(PeerId peer);
 
     // Delivers what has arrived, and says whether anything had. `sink` is the constructor's, by its own type;
-    // its `bool consume(PeerId, RecordHeader, Bytes)` returns false when the next record can wait.
+    // its `bool consume(PeerId, RecordHeader, Bytes)` returns false when the next record can wait, and
+    // `awaited_from(PeerId, most)` counts the messages from that peer that the program wants next.
     template <typename Sink>
     bool poll(Sink& sink) {
         bool progressed = false;
@@ -34,6 +35,12 @@ public:
     void anticipate() const {
         for (std::size_t offset = 0; offset < awaited_.size(); offset += cache_line)
             prefetch_to_read(awaited_.data() + cache_line + offset);
+    }
+
+    // For a spin loop too. A reader on the heels of a stream takes each line away from the writer, who is
+    // still filling it; one that has caught up therefore falls behind again.
+    void fall_behind() {
+        for (; lag_ != 0; --lag_) relax();
     }
 
     // Several times a second: finds dead peers, and evicts idle rings.
@@ -79,6 +86,8 @@ private:
     };
 
     static constexpr std::size_t most_awaited = 16 * KiB;
+    static constexpr std::size_t shortest_stream = 6;
+    static constexpr std::size_t longest_lag = 24;
     static constexpr std::size_t bytes_per_poll = Ring::capacity / 4;
     static constexpr std::size_t records_per_poll = 256;
     static constexpr std::size_t whole_ring = Ring::capacity / Ring::slot + 1;
@@ -98,32 +107,40 @@ private:
         return true;
     }
 
-    // Stops early if the reply line holds the next record.
+    // Stops early if the reply line holds the next record. Where it can, it takes the step to the next record
+    // from a branch and not from the header, so that the processor runs ahead and its misses overlap.
     template <typename Sink>
     [[gnu::noinline, gnu::flatten]] void drain_ring(Feed& feed, Sink& sink, std::uint32_t word) {
         Channel& channel = *feed.channel;
         RingReader& reader = feed.reader;
         const Position stop = reader.head() + bytes_per_poll;
-        for (;;) {
-            bool hungry = true;
-            bool made_room = false;
-            // With the step known from the branch, the processor runs ahead to the lines of later records.
+        std::uint32_t repeated_word = 0;
+        std::size_t step = 0;
+        for (bool hungry = true, made_room = false;;) {
             if (Stem::is_brief(word)) [[likely]] {
                 Record record = feed.stem.expand(reader.slot(), word);
                 hungry = sink.consume(channel.peer_, record.header, record.payload);
-                made_room = reader.pop_slot();
+                made_room = reader.skip(Ring::slot);
             } else {
                 Record record = reader.front(word);
                 if (Stem::applies_to(record.header)) feed.stem.remember(record.header);
                 hungry = hand_over(channel, sink, record);
-                made_room = reader.pop(record);
+                if (word != repeated_word || step == 0) [[unlikely]] {
+                    step = reader.footprint(record);
+                    repeated_word = record.payload.size() <= Ring::packed_payload ? word : 0;
+                }
+                made_room = reader.skip(step);
                 awaited_ = {reader.slot(), hungry ? 0 : std::min(record.payload.size(), most_awaited)};
             }
             if (made_room && channel.segment_) [[unlikely]]
                 channel.wake();
             if (!hungry || reader.head() >= stop) return;
-            if (!reader.peek(word) || channel.reply_.peek(reader.head(), word)) return;
+            if (!reader.peek(word)) break;
+            if (channel.reply_.peek(reader.head(), word)) return;
         }
+        // A turn takes about as long as the writer needs for a record, or for four brief ones.
+        const std::size_t coming = sink.awaited_from(channel.peer_, longest_lag);
+        if (coming >= shortest_stream) lag_ = step == 0 ? coming / 4 : coming;
     }
 
     template <typename Sink>
@@ -150,6 +167,7 @@ private:
 
     boost::container::static_vector<Feed, Segment::ring_count> feeds_;
     Bytes awaited_;
+    std::size_t lag_ = 0;
     OwnSegment segment_;
     RingReader inbox_;
     bool has_chores_ = false; // calls, burials, or feeds to close

@@ -86,7 +86,7 @@ public:
             return false;
         const Position start = tail_;
         if (!payload.empty()) stale_until_ = start + size + Ring::capacity;
-        prefetch_to_write(ring.at(start + short_lookahead));
+        prefetch_to_write(ring.at(start + lookahead));
         copy_bytes(ring.at(start) + sizeof header, payload);
         commit(ring, header, start, start + size);
         return true;
@@ -102,9 +102,9 @@ public:
 
 private:
     // Stores leave a core in order, so one that must first take its line from the reader holds up the
-    // rest. Lines are therefore taken this far ahead: further, and the reader's prefetcher takes them back.
-    static constexpr std::size_t short_lookahead = 3 * cache_line;
-    static constexpr std::size_t long_lookahead = 16 * cache_line;
+    // rest. Lines are therefore taken ahead, and not only far ahead, as the reader's prefetcher takes some
+    // back.
+    static constexpr std::size_t lookahead = 3 * cache_line;
 
     [[gnu::noinline]] bool try_write_long(Ring& ring, RecordHeader header, Bytes payload) {
         const Position end = Ring::record_end(tail_, payload.size());
@@ -112,8 +112,10 @@ private:
         std::byte* const record = ring.at(tail_);
         std::byte* const place = record + (Ring::payload_start(tail_, payload.size()) - tail_);
         if (payload.size() <= Ring::packed_payload) {
-            for (Position line = tail_; line < end; line += cache_line)
-                prefetch_to_write(ring.at(line + long_lookahead));
+            for (Position line = tail_; line < end; line += cache_line) {
+                prefetch_to_write(ring.at(line + 2 * lookahead));
+                prefetch_to_write(ring.at(line + 5 * lookahead));
+            }
             std::memcpy(place, payload.data(), payload.size());
         } else {
             if (payload.size() > 4 * KiB) prefetch_to_write(ring.at(end));
@@ -168,14 +170,12 @@ public:
     }
 
     // Returns whether it gave room back to the writer, which it does seldom, as that line is shared.
-    bool pop(const Record& record) { return advance(Ring::record_end(head_, record.payload.size())); }
-    bool pop_slot() { return advance(head_ + Ring::slot); }
-
-private:
-    static constexpr std::size_t report_every = Ring::capacity / 8;
-
-    bool advance(Position head) {
-        head_ = head;
+    bool pop(const Record& record) { return skip(footprint(record)); }
+    [[nodiscard]] std::size_t footprint(const Record& record) const {
+        return Ring::record_end(head_, record.payload.size()) - head_;
+    }
+    bool skip(std::size_t footprint) {
+        head_ += footprint;
         if (head_ < next_report_) [[likely]]
             return false;
         // Release: pairs with the acquire in has_room().
@@ -183,6 +183,9 @@ private:
         next_report_ = head_ + report_every;
         return true;
     }
+
+private:
+    static constexpr std::size_t report_every = Ring::capacity / 8;
 
     Ring* ring_;
     Position head_ = 0;
