@@ -50,7 +50,7 @@ asan_tests =
 tsan_tests =
 fuzzers =
 CLEANFILES = $(EXTRA_PROGRAMS)
-tidy_flags =
+tidy_flags = -I$(srcdir)/include/tern
 BUILT_SOURCES =
 EXTRA_DIST = src/libtern.map docs $(notdir $(wildcard $(srcdir)/*.md))
 
