@@ -175,7 +175,9 @@ std::optional<double> parse_fraction(std::string_view text) {
 std::string print_size(std::uint64_t bytes) { return print_scaled(bytes, size_units); }
 
 std::string print_duration(Duration duration) {
-    return print_scaled(static_cast<std::uint64_t>(duration.count()), time_units);
+    constexpr std::size_t up_to_seconds = 4;
+    return print_scaled(static_cast<std::uint64_t>(duration.count()),
+                        std::span(time_units).first(up_to_seconds));
 }
 
 std::string print_rate(std::uint64_t bytes_per_second) {
