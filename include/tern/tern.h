@@ -225,6 +225,56 @@ typedef struct tern_stat {
 /* Fills in up to `capacity` counters, and sets `count` to how many there are. */
 tern_result_t tern_get_stats(tern_endpoint_t* endpoint, tern_stat_t* stats, size_t capacity, size_t* count);
 
+/* ---- Inspection ---- */
+
+typedef struct tern_setting_info {
+    const char* name; /* such as "TERN_LOG" */
+    const char* value;
+    const char* default_value;
+    const char* accepts; /* such as "a size from 0 to 1MiB" */
+    const char* help;
+    int live; /* whether tern_set_option may change it */
+} tern_setting_info_t;
+
+typedef struct tern_device_info {
+    const char* name;      /* as TERN_DEVICES spells it */
+    const char* transport; /* "verbs" or "udp" */
+    const char* link;      /* its kind, state and MTU */
+    const char* const* addresses;
+    size_t address_count;
+    int distance; /* from this process's cores: lower is nearer; -1 if it played no part */
+    int chosen;
+    const char* reason; /* why it is chosen, or why not */
+} tern_device_info_t;
+
+typedef enum tern_verdict {
+    TERN_VERDICT_OK,
+    TERN_VERDICT_WARNING, /* Jobs run, but slower than they could or not as was meant. */
+    TERN_VERDICT_ERROR    /* A job would fail. */
+} tern_verdict_t;
+
+typedef struct tern_check {
+    const char* subject; /* such as "locked memory" */
+    tern_verdict_t verdict;
+    const char* finding;
+    const char* fix; /* empty if there is nothing to do */
+} tern_check_t;
+
+typedef struct tern_survey {
+    const char* build; /* the compiler, and the libraries that Tern uses */
+    const tern_setting_info_t* settings;
+    size_t setting_count;
+    const tern_device_info_t* devices;
+    size_t device_count;
+    const tern_check_t* checks;
+    size_t check_count;
+} tern_survey_t;
+
+/* Finds what an endpoint opened with these options would find, and opens one for a moment to be sure.
+ * A bad value of a setting is not an error here: it keeps its default, and a check reports it. */
+tern_result_t tern_inspect(const char* const* options, tern_survey_t** survey);
+void tern_free_survey(tern_survey_t* survey);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }
