@@ -19,6 +19,7 @@ public:
 
     // An isend has just left by itself.
     void start(const Channel& channel, Time now) {
+        if (&channel == channel_ && now > asked_at_) note_send_cost(now - asked_at_);
         channel_ = &channel;
         last_seen_ = now;
     }
@@ -27,9 +28,9 @@ public:
     template <typename ReadClock>
     bool joins(const Channel& channel, ReadClock now) {
         if (&channel != channel_) return false;
-        const Time time = now();
-        if (time - last_seen_ > (grown_ && may_hold() ? prompt : back_to_back)) return false;
-        last_seen_ = time;
+        asked_at_ = now();
+        if (asked_at_ - last_seen_ > (grown_ && may_hold() ? prompt() : back_to_back())) return false;
+        last_seen_ = asked_at_;
         grown_ = true;
         return true;
     }
@@ -37,7 +38,7 @@ public:
     template <typename ReadClock>
     void end(ReadClock now) {
         if (grown_) {
-            const bool late = now() - last_seen_ > prompt;
+            const bool late = now() - last_seen_ > prompt();
             lateness_ = std::clamp(lateness_ + (late ? late_cost : -1), 0, 4 * late_cost);
         }
         channel_ = nullptr;
@@ -45,13 +46,20 @@ public:
     }
 
 private:
-    static constexpr Duration back_to_back = 5us;
-    static constexpr Duration prompt = 20us;
+    // Where sending is slow, so is everything else, and holding saves that much more.
+    [[nodiscard]] Duration back_to_back() const { return std::clamp<Duration>(send_cost_, 5us, 100us); }
+    [[nodiscard]] Duration prompt() const { return 8 * back_to_back() - 20us; }
+
+    // It follows the cheapest recent send, since any one may have been interrupted.
+    void note_send_cost(Duration cost) { send_cost_ = std::min(cost, back_to_back() * 9 / 8); }
+
     // A single late return is forgiven: an interrupt causes that.
     static constexpr int late_cost = 4;
 
     const Channel* channel_ = nullptr;
     Time last_seen_;
+    Time asked_at_;
+    Duration send_cost_{};
     bool grown_ = false;
     int lateness_ = late_cost + 1; // a program has to come back once before anything is held
 };
