@@ -89,7 +89,11 @@ public:
             if (!progressed) patience_.note_fruitless_test();
             return false;
         }
-        return spin(ready) || wait_slowly(Condition(ready), timeout, purpose);
+        const bool crowded = patience_.crowded();
+        const int turns = !crowded ? turns_of_spin() : patience_.tries_short_spin() ? turns_of_spin() / 8 : 0;
+        const bool succeeded = spin(ready, turns);
+        if (crowded && turns != 0) patience_.note_short_spin(succeeded);
+        return succeeded || wait_slowly(Condition(ready), timeout, purpose);
     }
 
     // ---- Ending (closing.cpp) ----
@@ -101,15 +105,12 @@ public:
 private:
     // A few microseconds of polling, with nothing else in the loop.
     template <typename Ready>
-    bool spin(Ready& ready) {
+    bool spin(Ready& ready, int turns) {
         note_progress();
         const bool networked = protocol_.transports().networked();
         shm::Hub* const hub = protocol_.transports().hub();
         const Attendance attendance(*this);
-        for (int turns = patience_.crowded() ? 1
-                         : networked         ? network_turns_
-                                             : local_turns_;
-             turns != 0; --turns) {
+        for (; turns != 0; --turns) {
             bool progressed = protocol_.poll_local();
             if (networked) progressed |= poll_networks_in_turn();
             if (progressed && ready()) return true;
@@ -120,6 +121,8 @@ private:
         }
         return false;
     }
+
+    int turns_of_spin() { return protocol_.transports().networked() ? network_turns_ : local_turns_; }
 
     // Tells local receivers that this rank would answer them at once.
     class Attendance {
@@ -155,6 +158,7 @@ private:
     bool wait_slowly(Condition ready, Timeout timeout, const Purpose& purpose);
     bool lead(Waiter& self);
     void sleep(const Waiter& self, Time now);
+    void yield(Time now);
     void follow(Waiter& self);
     void wake_followers();
     void step_aside();

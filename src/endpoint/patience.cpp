@@ -28,13 +28,16 @@ Patience::Step Patience::next(Time now, Duration idle, Duration limit) const {
     return now < hogged_until_ ? Step::sleep : Step::yield;
 }
 
-void Patience::yield(Time now) {
+Duration Patience::yield(Time now) {
     std::this_thread::yield();
-    const Duration away = Clock::now() - now;
+    return Clock::now() - now;
+}
+
+void Patience::note_yield(Time start, Duration away) {
     if (away >= time_slice) {
-        const bool in_a_row = now - hogged_until_ < away;
+        const bool in_a_row = start - hogged_until_ < away;
         slices_lost_ = in_a_row ? std::min(slices_lost_ + 1, most_slices_counted) : 1;
-        hogged_until_ = now + away;
+        hogged_until_ = start + away;
         if (slices_lost_ > slices_forgiven)
             hogged_until_ +=
                 std::min(away * (1U << (slices_lost_ - slices_forgiven)), longest_without_yields);

@@ -6,6 +6,7 @@
 
 #include "base/clock.hpp"
 
+#include <algorithm>
 #include <cstdint>
 
 namespace tern {
@@ -19,18 +20,33 @@ public:
 
     // `limit` is TERN_SPIN.
     [[nodiscard]] Step next(Time now, Duration idle, Duration limit) const;
-    void yield(Time now);
+    // Returns how long that took.
+    static Duration yield(Time now);
+    void note_yield(Time start, Duration away);
+
+    // On a crowded core a short spin pays only if the peer is running elsewhere just then. It is tried while
+    // it mostly succeeds, and otherwise now and again.
+    bool tries_short_spin() { return spin_credit_ != 0 || ++waits_ % waits_per_trial == 0; }
+    void note_short_spin(bool succeeded) {
+        spin_credit_ = succeeded ? std::min(spin_credit_ + 1, most_spin_credit) : spin_credit_ / 2;
+    }
 
     // A test has found nothing. A loop of them must let others run, like a wait.
     void note_fruitless_test() {
-        if (crowded() || ++fruitless_tests_ % tests_per_yield == 0) yield(Clock::now());
+        if (!crowded() && ++fruitless_tests_ % tests_per_yield != 0) return;
+        const Time now = Clock::now();
+        note_yield(now, yield(now));
     }
 
 private:
     static constexpr std::uint32_t tests_per_yield = 512;
+    static constexpr std::uint32_t waits_per_trial = 16;
+    static constexpr std::uint32_t most_spin_credit = 4;
 
     std::uint32_t crowding_ = 0;
     std::uint32_t fruitless_tests_ = 0;
+    std::uint32_t waits_ = 0;
+    std::uint32_t spin_credit_ = 0;
     std::uint32_t slices_lost_ = 0; // in a row, with little time between
     Time hogged_until_{};
 };

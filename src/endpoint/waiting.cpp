@@ -68,13 +68,22 @@ bool Endpoint::lead(Waiter& self) {
         } else if (!progressed) {
             switch (patience_.next(now, now - busy, context_.settings.spin)) {
             case Patience::Step::spin:
-                if (auto ready = anyone_ready; spin(ready)) return true;
+                if (auto ready = anyone_ready; spin(ready, turns_of_spin())) return true;
                 break;
-            case Patience::Step::yield: patience_.yield(now); break;
+            case Patience::Step::yield: yield(now); break;
             case Patience::Step::sleep: sleep(self, now); break;
             }
         }
     }
+}
+
+// The core may go to another of the program's threads, which will want the lock.
+void Endpoint::yield(Time now) {
+    const bool is_shared = !lock_.held_as_favourite();
+    if (is_shared) lock_.unlock();
+    const Duration away = Patience::yield(now);
+    if (is_shared) enter_slowly();
+    patience_.note_yield(now, away);
 }
 
 void Endpoint::sleep(const Waiter& self, Time now) {
@@ -110,7 +119,7 @@ void Endpoint::follow(Waiter& self) {
             self.sleep();
             break;
         }
-        patience.yield(now);
+        patience.note_yield(now, Patience::yield(now));
     }
     enter_slowly();
 }
