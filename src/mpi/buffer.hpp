@@ -22,9 +22,11 @@ struct Buffer {
 void copy(const Buffer& from, const Buffer& to);
 
 inline Buffer contiguous_buffer(const void* address, MPI_Count bytes) {
-    if (number(address) <= number(MPI_IN_PLACE) && bytes > 0)
-        fail(MPI_ERR_BUFFER, "the buffer is {}",
-             address ? "MPI_IN_PLACE, which is not allowed here" : "a null pointer");
+    if (number(address) <= number(MPI_IN_PLACE)) [[unlikely]] {
+        if (bytes > 0)
+            fail(MPI_ERR_BUFFER, "the buffer is {}",
+                 address ? "MPI_IN_PLACE, which is not allowed here" : "a null pointer");
+    }
     return {displaced(address, 0), static_cast<std::size_t>(bytes)};
 }
 
@@ -36,9 +38,13 @@ inline Buffer buffer(const void* address, MPI_Count count, const TypeMap& type) 
     return {displaced(address, 0), first.bytes, &type};
 }
 
-[[gnu::always_inline]] inline Buffer buffer(const void* address, MPI_Count count, MPI_Datatype type) {
-    if (const auto size = static_cast<MPI_Count>(scalar_size(type))) [[likely]]
-        return contiguous_buffer(address, product(not_negative(count, "the count"), size));
+// For a type whose scalar_size is not 0.
+[[gnu::always_inline]] inline Buffer scalars(const void* address, MPI_Count count, MPI_Datatype type) {
+    return contiguous_buffer(address, product(not_negative(count, "the count"), scalar_size(type)));
+}
+
+inline Buffer buffer(const void* address, MPI_Count count, MPI_Datatype type) {
+    if (scalar_size(type) > 0) return scalars(address, count, type);
     if (count == 0 && type == MPI_DATATYPE_NULL) return {}; // as other libraries allow
     return buffer(address, count, committed(type));
 }

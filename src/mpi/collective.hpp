@@ -63,12 +63,10 @@ public:
     }
 
     void send(const Buffer& data, int other) const { mpi::send(data, to(other)); }
-    void receive(const Buffer& data, int other) const {
-        conclude(mpi::receive(data, from(other)), MPI_STATUS_IGNORE);
-    }
+    void receive(const Buffer& data, int other) const { mpi::receive(data, from(other)); }
 
     void exchange(const Buffer& out, MPI_Count next, const Buffer& in, MPI_Count previous) const {
-        conclude(mpi::exchange(out, to(next), in, from(previous)), MPI_STATUS_IGNORE);
+        mpi::exchange(out, to(next), in, from(previous));
     }
 
     int size;

@@ -26,8 +26,11 @@ bool is_active(MPI_Request handle) {
 
 // Leaves the request as it is. The result is TERN_PENDING if it is not complete.
 Outcome peek(MPI_Request handle, std::int64_t timeout = 0) {
-    if (is_native(handle))
-        return outcome_of([&](Outcome* result) { return tern_get_status(endpoint, native(handle), result); });
+    if (is_native(handle)) {
+        Outcome outcome;
+        obtain(outcome, [&] { return tern_get_status(endpoint, native(handle), &outcome); });
+        return outcome;
+    }
     if (!is_active(handle) || handle == ALREADY_SENT) return empty_outcome;
     Request& request = Request::of(handle);
     return request.poll(timeout) ? request.outcome() : Outcome{.result = TERN_PENDING};
@@ -47,28 +50,23 @@ void release(MPI_Request& handle) {
     handle = MPI_REQUEST_NULL;
 }
 
-Outcome retire_other(MPI_Request& handle, std::int64_t timeout) {
+[[gnu::noinline]] bool retire_other(MPI_Request& handle, std::int64_t timeout, Outcome& outcome) {
     flush_sends();
-    const Outcome outcome = peek(handle, timeout);
-    if (outcome.result != TERN_PENDING) release(handle);
-    return outcome;
+    outcome = peek(handle, timeout);
+    if (outcome.result == TERN_PENDING) return false;
+    release(handle);
+    return true;
 }
 
-[[gnu::always_inline]] inline Outcome retire(MPI_Request& handle, std::int64_t timeout) {
-    if (handle == ALREADY_SENT) {
-        flush_sends();
-        handle = MPI_REQUEST_NULL;
-        return empty_outcome;
-    }
-    if (!is_native(handle)) [[unlikely]]
-        return retire_other(handle, timeout);
-    tern_request_t* request = native(handle);
-    const Outcome outcome = outcome_of([&](Outcome* result) {
-        return timeout == TERN_FOREVER ? tern_wait(endpoint, &request, result)
-                                       : tern_test(endpoint, &request, result);
-    });
-    if (!request) handle = MPI_REQUEST_NULL;
-    return outcome;
+// Whether the request was complete.
+[[gnu::always_inline]] inline bool retire(MPI_Request& handle, std::int64_t timeout, Outcome& outcome) {
+    const bool is_sent = handle == ALREADY_SENT;
+    if (!is_sent && !is_native(handle)) [[unlikely]]
+        return retire_other(handle, timeout, outcome);
+    tern_request_t* request = is_sent ? nullptr : native(handle);
+    if (!obtain(outcome, [&] { return tern_wait_for(endpoint, &request, timeout, &outcome); })) return false;
+    handle = MPI_REQUEST_NULL;
+    return true;
 }
 
 // The error fields are written only when the call returns MPI_ERR_IN_STATUS.
@@ -120,7 +118,7 @@ enum class Mix { complete, native, both, other };
 void wait_all_with_outcomes(Handles handles, Mix mix, MPI_Status* statuses) {
     Outcomes outcomes(handles.size());
     if (mix == Mix::other) {
-        for (std::size_t i = 0; i < handles.size(); ++i) outcomes[i] = retire(handles[i], TERN_FOREVER);
+        for (std::size_t i = 0; i < handles.size(); ++i) retire(handles[i], TERN_FOREVER, outcomes[i]);
     } else {
         outcomes[0].result = TERN_PENDING;
         const tern_result_t result = wait_in_place(handles, mix, outcomes.data());
@@ -160,9 +158,9 @@ public:
                 ++ready_;
             const bool has_ready = ready_ < handles_.size();
             std::size_t index = ready_ - first_;
-            outcome = outcome_of([&](Outcome* result) {
+            obtain(outcome, [&] {
                 return tern_wait_any_for(endpoint, index, natives_.data() + first_, has_ready ? 0 : timeout,
-                                         &index, result);
+                                         &index, &outcome);
             });
             index += first_;
             if (outcome.result == TERN_PENDING || index == ready_) {
@@ -240,13 +238,15 @@ std::vector<Outcome> peek_some(std::span<const MPI_Request> handles, std::size_t
 } // namespace
 
 MPI_FUNCTION(Wait, MPI_Request* request, MPI_Status* status) {
-    conclude(retire(required(request, "request"), TERN_FOREVER), status);
+    Outcome outcome;
+    retire(required(request, "request"), TERN_FOREVER, outcome);
+    conclude(outcome, status);
 }
 
 MPI_FUNCTION(Test, MPI_Request* request, int* flag, MPI_Status* status) {
     required(flag, "flag");
-    const Outcome outcome = retire(required(request, "request"), 0);
-    if ((*flag = outcome.result != TERN_PENDING)) conclude(outcome, status);
+    Outcome outcome;
+    if ((*flag = retire(required(request, "request"), 0, outcome))) conclude(outcome, status);
 }
 
 MPI_FUNCTION(Waitall, int count, MPI_Request* requests, MPI_Status* statuses) {

@@ -10,9 +10,11 @@ enum class Mode { standard, synchronous, buffered };
 
 constexpr std::uint64_t flags_of(Mode mode) { return mode == Mode::synchronous ? TERN_SEND_SYNC : 0; }
 
-// Out of line, and by value, so that the callers' common case stays in registers.
-template <typename Peer>
-[[gnu::noinline]] MPI_Request start_request(Buffer data, Peer peer) {
+// Nearly every call is of this kind, and for those the layer is a few dozen instructions, all in
+// registers. Whatever needs more is kept out of line.
+bool is_common(MPI_Datatype type, int rank) { return scalar_size(type) > 0 && rank != MPI_PROC_NULL; }
+
+MPI_Request start_request(const Buffer& data, const auto& peer) {
     auto request = std::make_unique<Request>();
     request->transfers.emplace_back(data, peer);
     return Request::publish(std::move(request));
@@ -28,8 +30,8 @@ MPI_Request persistent_request(const Buffer& data, auto begin) {
 }
 
 template <Mode mode>
-[[gnu::always_inline]] inline void blocking_send(const void* address, MPI_Count count, MPI_Datatype type,
-                                                 int rank, int tag, MPI_Comm comm) {
+[[gnu::noinline]] void send_any(const void* address, MPI_Count count, MPI_Datatype type, int rank, int tag,
+                                MPI_Comm comm) {
     const Buffer data = buffer(address, count, type);
     const Destination to = destination(communicator(comm), rank, tag, flags_of(mode));
     if constexpr (mode == Mode::buffered)
@@ -39,19 +41,42 @@ template <Mode mode>
 }
 
 template <Mode mode>
+[[gnu::noinline]] MPI_Request start_any_send(const void* address, MPI_Count count, MPI_Datatype type,
+                                             int rank, int tag, MPI_Comm comm) {
+    const Buffer data = buffer(address, count, type);
+    const Destination to = destination(communicator(comm), rank, tag, flags_of(mode));
+    return is_plain(data, to.peer) ? handle_of(start_send(data, to)) : start_request(data, to);
+}
+
+[[gnu::noinline]] void receive_any(void* address, MPI_Count count, MPI_Datatype type, int rank, int tag,
+                                   MPI_Comm comm, MPI_Status* status) {
+    receive(buffer(address, count, type), source(communicator(comm), rank, tag), status);
+}
+
+[[gnu::noinline]] MPI_Request start_any_receive(void* address, MPI_Count count, MPI_Datatype type, int rank,
+                                                int tag, MPI_Comm comm) {
+    const Buffer data = buffer(address, count, type);
+    const Source from = source(communicator(comm), rank, tag);
+    return is_plain(data, from.peer) ? handle_of(start_receive(data, from)) : start_request(data, from);
+}
+
+template <Mode mode>
+[[gnu::always_inline]] inline void blocking_send(const void* address, MPI_Count count, MPI_Datatype type,
+                                                 int rank, int tag, MPI_Comm comm) {
+    if (!is_common(type, rank)) [[unlikely]]
+        return send_any<mode>(address, count, type, rank, tag, comm);
+    send_plain(scalars(address, count, type), destination(communicator(comm), rank, tag, flags_of(mode)));
+}
+
+template <Mode mode>
 [[gnu::always_inline]] inline void immediate_send(const void* address, MPI_Count count, MPI_Datatype type,
                                                   int rank, int tag, MPI_Comm comm, MPI_Request* request) {
     required(request, "request");
-    const Buffer data = buffer(address, count, type);
-    const Destination to = destination(communicator(comm), rank, tag, flags_of(mode));
-    if constexpr (mode == Mode::buffered) {
-        buffered_send(data, to);
-        *request = ALREADY_SENT;
-    } else if (is_plain(data, to.peer)) [[likely]] {
-        *request = handle_of(start_send(data, to));
-    } else {
-        *request = start_request(data, to);
-    }
+    if (is_common(type, rank)) [[likely]]
+        *request = handle_of(start_send(scalars(address, count, type),
+                                        destination(communicator(comm), rank, tag, flags_of(mode))));
+    else
+        *request = start_any_send<mode>(address, count, type, rank, tag, comm);
 }
 
 template <Mode mode>
@@ -98,31 +123,39 @@ bool probe(const Source& from, std::int64_t timeout, MPI_Message* message, MPI_S
 MPI_SIZED_ENTRY(Send, blocking_send<Mode::standard>, 6)
 MPI_SIZED_ENTRY(Rsend, blocking_send<Mode::standard>, 6)
 MPI_SIZED_ENTRY(Ssend, blocking_send<Mode::synchronous>, 6)
-MPI_SIZED_ENTRY(Bsend, blocking_send<Mode::buffered>, 6)
+MPI_SIZED_ENTRY(Bsend, send_any<Mode::buffered>, 6)
 MPI_SIZED_ENTRY(Isend, immediate_send<Mode::standard>, 7)
 MPI_SIZED_ENTRY(Irsend, immediate_send<Mode::standard>, 7)
 MPI_SIZED_ENTRY(Issend, immediate_send<Mode::synchronous>, 7)
-MPI_SIZED_ENTRY(Ibsend, immediate_send<Mode::buffered>, 7)
 MPI_SIZED_ENTRY(Send_init, persistent_send<Mode::standard>, 7)
 MPI_SIZED_ENTRY(Rsend_init, persistent_send<Mode::standard>, 7)
 MPI_SIZED_ENTRY(Ssend_init, persistent_send<Mode::synchronous>, 7)
 MPI_SIZED_ENTRY(Bsend_init, persistent_send<Mode::buffered>, 7)
 
+MPI_SIZED_FUNCTION(Ibsend, const void* address, MPI_Count count, MPI_Datatype type, int rank, int tag,
+                   MPI_Comm comm, MPI_Request* request) {
+    required(request, "request");
+    send_any<Mode::buffered>(address, count, type, rank, tag, comm);
+    *request = ALREADY_SENT;
+}
+
 MPI_SIZED_FUNCTION(Recv, void* address, MPI_Count count, MPI_Datatype type, int rank, int tag, MPI_Comm comm,
                    MPI_Status* status) {
-    const Buffer data = buffer(address, count, type);
-    conclude(receive(data, source(communicator(comm), rank, tag)), status);
+    if (!is_common(type, rank)) [[unlikely]]
+        return receive_any(address, count, type, rank, tag, comm, status);
+    Outcome outcome;
+    receive_plain(scalars(address, count, type), source(communicator(comm), rank, tag), outcome);
+    conclude(outcome, status);
 }
 
 MPI_SIZED_FUNCTION(Irecv, void* address, MPI_Count count, MPI_Datatype type, int rank, int tag, MPI_Comm comm,
                    MPI_Request* request) {
     required(request, "request");
-    const Buffer data = buffer(address, count, type);
-    const Source from = source(communicator(comm), rank, tag);
-    if (is_plain(data, from.peer)) [[likely]]
-        *request = reinterpret_cast<MPI_Request>(start_receive(data, from));
+    if (is_common(type, rank)) [[likely]]
+        *request = reinterpret_cast<MPI_Request>(
+            start_receive(scalars(address, count, type), source(communicator(comm), rank, tag)));
     else
-        *request = start_request(data, from);
+        *request = start_any_receive(address, count, type, rank, tag, comm);
 }
 
 MPI_SIZED_FUNCTION(Recv_init, void* address, MPI_Count count, MPI_Datatype type, int rank, int tag,
@@ -137,9 +170,8 @@ MPI_SIZED_FUNCTION(Sendrecv, const void* out, MPI_Count out_count, MPI_Datatype 
                    void* in, MPI_Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm handle,
                    MPI_Status* status) {
     const Comm& comm = communicator(handle);
-    conclude(exchange(buffer(out, out_count, out_type), destination(comm, to, out_tag),
-                      buffer(in, in_count, in_type), source(comm, from, in_tag)),
-             status);
+    exchange(buffer(out, out_count, out_type), destination(comm, to, out_tag), buffer(in, in_count, in_type),
+             source(comm, from, in_tag), status);
 }
 
 MPI_SIZED_FUNCTION(Isendrecv, const void* out, MPI_Count out_count, MPI_Datatype out_type, int to,
@@ -154,8 +186,7 @@ MPI_SIZED_FUNCTION(Sendrecv_replace, void* address, MPI_Count count, MPI_Datatyp
                    int from, int in_tag, MPI_Comm handle, MPI_Status* status) {
     const Comm& comm = communicator(handle);
     const Buffer data = buffer(address, count, type);
-    conclude(exchange(data, destination(comm, to, out_tag), data, source(comm, from, in_tag), Copy::always),
-             status);
+    exchange(data, destination(comm, to, out_tag), data, source(comm, from, in_tag), status, Copy::always);
 }
 
 MPI_SIZED_FUNCTION(Isendrecv_replace, void* address, MPI_Count count, MPI_Datatype type, int to, int out_tag,

@@ -82,7 +82,7 @@ inline constexpr auto scalar_sizes = [] {
 }();
 
 // 0 for a pair, a derived type or a handle that is not valid.
-inline std::size_t scalar_size(MPI_Datatype type) {
+inline MPI_Count scalar_size(MPI_Datatype type) {
     const std::size_t index = number(type) - first_type_handle;
     return index < type_handles ? scalar_sizes[index] : 0;
 }

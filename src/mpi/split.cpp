@@ -135,10 +135,9 @@ MPI_FUNCTION(Intercomm_create, MPI_Comm comm, int leader, MPI_Comm bridge_handle
         const Comm& bridge = communicator(bridge_handle);
         const Destination to = destination(bridge, bridge.valid(other_leader, "remote leader"), tag);
         const Source from = source(bridge, other_leader, tag);
-        conclude(exchange(bytes_of(&local_size), to, bytes_of(&remote_size), from), MPI_STATUS_IGNORE);
+        exchange(bytes_of(&local_size), to, bytes_of(&remote_size), from);
         remote.resize(remote_size);
-        conclude(exchange(bytes_of(local.data(), local_size), to, bytes_of(remote.data(), remote_size), from),
-                 MPI_STATUS_IGNORE);
+        exchange(bytes_of(local.data(), local_size), to, bytes_of(remote.data(), remote_size), from);
     }
     broadcast(team, bytes_of(&remote_size), leader);
     remote.resize(remote_size);

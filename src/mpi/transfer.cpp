@@ -15,6 +15,16 @@ bool brought_data(const Outcome& outcome) {
     return outcome.result == TERN_OK || outcome.result == TERN_ERR_TRUNCATED;
 }
 
+void receive_any(const Buffer& to, const Source& from, Outcome& outcome) {
+    if (from.peer == MPI_PROC_NULL) {
+        outcome = no_peer_outcome;
+        return;
+    }
+    Image image(to);
+    receive_plain(image.whole(), from, outcome);
+    if (brought_data(outcome)) image.store(outcome.length);
+}
+
 } // namespace
 
 void Buffer::pack(std::byte* packed) const { mpi::pack(run_of(*this), data, packed); }
@@ -87,15 +97,14 @@ Transfer& Transfer::operator=(Transfer&& other) noexcept {
 
 bool Transfer::poll(std::int64_t timeout) {
     if (!request_) return true;
-    const Outcome outcome =
-        outcome_of([&](Outcome* result) { return tern_wait_for(endpoint, &request_, timeout, result); });
-    if (outcome.result != TERN_PENDING) finish(outcome);
+    if (obtain(outcome_, [&] { return tern_wait_for(endpoint, &request_, timeout, &outcome_); }))
+        finish(outcome_);
     return !request_;
 }
 
 void Transfer::finish(const Outcome& outcome) {
     request_ = nullptr;
-    outcome_ = outcome;
+    if (&outcome != &outcome_) outcome_ = outcome;
     if (must_unpack() && brought_data(outcome))
         buffer_.unpack({staging_.get(), std::min(outcome.length, bytes())});
     staging_.reset();
@@ -111,24 +120,25 @@ void Transfer::withdraw() noexcept {
     finish(outcome);
 }
 
-void send_staged(Buffer from, Destination to) {
-    if (to.peer != MPI_PROC_NULL) send(Image(from).load().whole(), to);
+void send(const Buffer& from, const Destination& to) {
+    if (to.peer != MPI_PROC_NULL) send_plain(Image(from).load().whole(), to);
 }
 
-Outcome receive_staged(Buffer to, Source from) {
-    if (from.peer == MPI_PROC_NULL) return no_peer_outcome;
-    Image image(to);
-    const Outcome outcome = receive(image.whole(), from);
-    if (brought_data(outcome)) image.store(outcome.length);
-    return outcome;
+void receive(const Buffer& to, const Source& from, MPI_Status* status) {
+    Outcome outcome;
+    receive_any(to, from, outcome);
+    conclude(outcome, status);
 }
 
 // The send goes first, so that it is on its way soonest.
-Outcome exchange(const Buffer& out, const Destination& to, const Buffer& in, const Source& from, Copy copy) {
+void exchange(const Buffer& out, const Destination& to, const Buffer& in, const Source& from,
+              MPI_Status* status, Copy copy) {
     Transfer sending(out, to, copy);
-    const Outcome received = receive(in, from);
+    Outcome received;
+    receive_any(in, from, received);
     sending.poll(TERN_FOREVER);
-    return sending.outcome().result < 0 ? sending.outcome() : received;
+    conclude(sending.outcome(), MPI_STATUS_IGNORE);
+    conclude(received, status);
 }
 
 } // namespace tern::mpi

@@ -94,27 +94,28 @@ inline void conclude(const Outcome& outcome, MPI_Status* status) {
     if (outcome.result < 0) fail(outcome);
 }
 
-// Runs a native call that fills in an outcome. Its result is TERN_PENDING if there is none yet.
-[[gnu::always_inline]] inline Outcome outcome_of(auto call) {
-    Outcome outcome;
+// Runs a native call that fills in an outcome, unless it fails outright or gives TERN_PENDING.
+// Outcomes are passed by reference: copying one that has just been written stalls the processor.
+[[gnu::always_inline]] inline bool obtain(Outcome& outcome, auto call) {
     outcome.result = TERN_PENDING;
-    const tern_result_t result = call(&outcome);
-    if (result != TERN_OK && result != outcome.result) [[unlikely]]
-        outcome.result = check(result);
-    return outcome;
+    const tern_result_t result = call();
+    if (result == TERN_OK) [[likely]]
+        return true;
+    if (result != outcome.result) fail(result);
+    return result != TERN_PENDING;
 }
 
 // ---- Nonblocking ----
 
 // These two need a contiguous buffer and a real peer. A send that is already complete gives null.
-[[gnu::always_inline]] inline tern_request_t* start_send(const Buffer& from, const Destination& to) {
+[[gnu::always_inline]] inline tern_request_t* start_send(Buffer from, Destination to) {
     tern_request_t* request;
     check(tern_isend(endpoint, from.data, from.bytes, to.peer, to.tag, to.flags | TERN_SEND_ELIDE,
                      memo(to.home, 0), &request));
     return request;
 }
 
-[[gnu::always_inline]] inline tern_request_t* start_receive(const Buffer& to, const Source& from) {
+[[gnu::always_inline]] inline tern_request_t* start_receive(Buffer to, Source from) {
     tern_request_t* request;
     check(tern_irecv(endpoint, to.data, to.bytes, from.peer, from.tag, from.mask, memo(from.home, to.bytes),
                      &request));
@@ -163,27 +164,23 @@ private:
 
 // ---- Blocking ----
 
-void send_staged(Buffer from, Destination to);
-Outcome receive_staged(Buffer to, Source from);
-
-[[gnu::always_inline]] inline void send(const Buffer& from, const Destination& to) {
-    if (!is_plain(from, to.peer)) [[unlikely]]
-        return send_staged(from, to);
+// These two, again, need a contiguous buffer and a real peer.
+[[gnu::always_inline]] inline void send_plain(Buffer from, Destination to) {
     check(tern_send(endpoint, from.data, from.bytes, to.peer, to.tag, to.flags));
 }
 
-[[gnu::always_inline]] inline Outcome receive(const Buffer& to, const Source& from) {
-    if (!is_plain(to, from.peer)) [[unlikely]]
-        return receive_staged(to, from);
-    Outcome outcome = outcome_of([&](Outcome* result) {
-        return tern_recv(endpoint, to.data, to.bytes, from.peer, from.tag, from.mask, result);
-    });
-    outcome.context = memo(from.home, to.bytes);
-    return outcome;
+[[gnu::always_inline]] inline void receive_plain(Buffer to, Source from, Outcome& outcome) {
+    obtain(outcome,
+           [&] { return tern_recv(endpoint, to.data, to.bytes, from.peer, from.tag, from.mask, &outcome); });
+    if (outcome.result != TERN_OK) [[unlikely]]
+        outcome.context = memo(from.home, to.bytes);
 }
 
-// Both at once. Gives the receive's outcome, unless the send failed.
-Outcome exchange(const Buffer& out, const Destination& to, const Buffer& in, const Source& from,
-                 Copy copy = Copy::if_scattered);
+void send(const Buffer& from, const Destination& to);
+void receive(const Buffer& to, const Source& from, MPI_Status* status = MPI_STATUS_IGNORE);
+
+// Both at once.
+void exchange(const Buffer& out, const Destination& to, const Buffer& in, const Source& from,
+              MPI_Status* status = MPI_STATUS_IGNORE, Copy copy = Copy::if_scattered);
 
 } // namespace tern::mpi
