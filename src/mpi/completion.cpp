@@ -108,8 +108,7 @@ enum class Mix { complete, native, both, other };
             if (is_constant(handle)) handle = nullptr;
     }
     const std::size_t count = mix == Mix::complete && !outcomes ? 0 : handles.size();
-    const tern_result_t result =
-        tern_wait_all(endpoint, count, reinterpret_cast<tern_request_t**>(handles.data()), outcomes);
+    const tern_result_t result = tern_wait_all(endpoint, count, native(handles.data()), outcomes);
 #pragma omp simd
     for (std::size_t i = 0; i < handles.size(); ++i) handles[i] = MPI_REQUEST_NULL;
     return result;

@@ -45,7 +45,7 @@ inline tern_result_t check(tern_result_t result) {
 [[gnu::cold]] int report_exception(const char* call, MPI_Comm comm);
 
 // True until the program sets a handler that can return; until then it does not matter whose handler applies.
-extern std::atomic<bool> every_error_is_fatal;
+[[gnu::visibility("hidden")]] extern std::atomic<bool> every_error_is_fatal;
 
 int last_used_error_code();
 

@@ -20,6 +20,11 @@ MPI_Request start_request(const Buffer& data, const auto& peer) {
     return Request::publish(std::move(request));
 }
 
+[[gnu::always_inline]] inline void start_plain_send(Buffer data, Destination to, MPI_Request* request) {
+    start_send(data, to, native(request));
+    if (!*request) *request = ALREADY_SENT;
+}
+
 // `begin` is given the request each time it is started.
 MPI_Request persistent_request(const Buffer& data, auto begin) {
     auto request = std::make_unique<Request>();
@@ -41,11 +46,14 @@ template <Mode mode>
 }
 
 template <Mode mode>
-[[gnu::noinline]] MPI_Request start_any_send(const void* address, MPI_Count count, MPI_Datatype type,
-                                             int rank, int tag, MPI_Comm comm) {
+[[gnu::noinline]] void start_any_send(const void* address, MPI_Count count, MPI_Datatype type, int rank,
+                                      int tag, MPI_Comm comm, MPI_Request* request) {
     const Buffer data = buffer(address, count, type);
     const Destination to = destination(communicator(comm), rank, tag, flags_of(mode));
-    return is_plain(data, to.peer) ? handle_of(start_send(data, to)) : start_request(data, to);
+    if (is_plain(data, to.peer))
+        start_plain_send(data, to, request);
+    else
+        *request = start_request(data, to);
 }
 
 [[gnu::noinline]] void receive_any(void* address, MPI_Count count, MPI_Datatype type, int rank, int tag,
@@ -53,11 +61,14 @@ template <Mode mode>
     receive(buffer(address, count, type), source(communicator(comm), rank, tag), status);
 }
 
-[[gnu::noinline]] MPI_Request start_any_receive(void* address, MPI_Count count, MPI_Datatype type, int rank,
-                                                int tag, MPI_Comm comm) {
+[[gnu::noinline]] void start_any_receive(void* address, MPI_Count count, MPI_Datatype type, int rank, int tag,
+                                         MPI_Comm comm, MPI_Request* request) {
     const Buffer data = buffer(address, count, type);
     const Source from = source(communicator(comm), rank, tag);
-    return is_plain(data, from.peer) ? handle_of(start_receive(data, from)) : start_request(data, from);
+    if (is_plain(data, from.peer))
+        start_receive(data, from, native(request));
+    else
+        *request = start_request(data, from);
 }
 
 template <Mode mode>
@@ -72,11 +83,10 @@ template <Mode mode>
 [[gnu::always_inline]] inline void immediate_send(const void* address, MPI_Count count, MPI_Datatype type,
                                                   int rank, int tag, MPI_Comm comm, MPI_Request* request) {
     required(request, "request");
-    if (is_common(type, rank)) [[likely]]
-        *request = handle_of(start_send(scalars(address, count, type),
-                                        destination(communicator(comm), rank, tag, flags_of(mode))));
-    else
-        *request = start_any_send<mode>(address, count, type, rank, tag, comm);
+    if (!is_common(type, rank)) [[unlikely]]
+        return start_any_send<mode>(address, count, type, rank, tag, comm, request);
+    start_plain_send(scalars(address, count, type),
+                     destination(communicator(comm), rank, tag, flags_of(mode)), request);
 }
 
 template <Mode mode>
@@ -151,11 +161,9 @@ MPI_SIZED_FUNCTION(Recv, void* address, MPI_Count count, MPI_Datatype type, int 
 MPI_SIZED_FUNCTION(Irecv, void* address, MPI_Count count, MPI_Datatype type, int rank, int tag, MPI_Comm comm,
                    MPI_Request* request) {
     required(request, "request");
-    if (is_common(type, rank)) [[likely]]
-        *request = reinterpret_cast<MPI_Request>(
-            start_receive(scalars(address, count, type), source(communicator(comm), rank, tag)));
-    else
-        *request = start_any_receive(address, count, type, rank, tag, comm);
+    if (!is_common(type, rank)) [[unlikely]]
+        return start_any_receive(address, count, type, rank, tag, comm, request);
+    start_receive(scalars(address, count, type), source(communicator(comm), rank, tag), native(request));
 }
 
 MPI_SIZED_FUNCTION(Recv_init, void* address, MPI_Count count, MPI_Datatype type, int rank, int tag,

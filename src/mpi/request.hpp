@@ -39,9 +39,8 @@ struct Request : Object<Request, MPI_Request, MPI_ERR_REQUEST> {
 
 inline tern_request_t* native(MPI_Request handle) { return reinterpret_cast<tern_request_t*>(handle); }
 
-inline MPI_Request handle_of(tern_request_t* request) {
-    return request ? reinterpret_cast<MPI_Request>(request) : ALREADY_SENT;
-}
+// Lends the program's own handles to a native call.
+inline tern_request_t** native(MPI_Request* handles) { return reinterpret_cast<tern_request_t**>(handles); }
 
 // Sees a transfer through that nobody will wait for. If it fails, the job ends.
 void orphan(Transfer transfer);

@@ -69,12 +69,12 @@ Buffer Transfer::stage(bool for_receive) {
 
 Transfer::Transfer(const Buffer& from, const Destination& to, Copy copy) : buffer_(from) {
     if (to.peer == MPI_PROC_NULL) return;
-    request_ = start_send(from.scattered || copy == Copy::always ? stage(false) : from, to);
+    start_send(from.scattered || copy == Copy::always ? stage(false) : from, to, &request_);
     if (!request_) staging_.reset();
 }
 
 Transfer::Transfer(const Buffer& to, const Source& from) : buffer_(to), outcome_(no_peer_outcome) {
-    if (from.peer != MPI_PROC_NULL) request_ = start_receive(to.scattered ? stage(true) : to, from);
+    if (from.peer != MPI_PROC_NULL) start_receive(to.scattered ? stage(true) : to, from, &request_);
 }
 
 Transfer::Transfer(const Buffer& to, MPI_Message handle) : buffer_(to), outcome_(no_peer_outcome) {

@@ -108,18 +108,14 @@ inline void conclude(const Outcome& outcome, MPI_Status* status) {
 // ---- Nonblocking ----
 
 // These two need a contiguous buffer and a real peer. A send that is already complete gives null.
-[[gnu::always_inline]] inline tern_request_t* start_send(Buffer from, Destination to) {
-    tern_request_t* request;
+[[gnu::always_inline]] inline void start_send(Buffer from, Destination to, tern_request_t** request) {
     check(tern_isend(endpoint, from.data, from.bytes, to.peer, to.tag, to.flags | TERN_SEND_ELIDE,
-                     memo(to.home, 0), &request));
-    return request;
+                     memo(to.home, 0), request));
 }
 
-[[gnu::always_inline]] inline tern_request_t* start_receive(Buffer to, Source from) {
-    tern_request_t* request;
+[[gnu::always_inline]] inline void start_receive(Buffer to, Source from, tern_request_t** request) {
     check(tern_irecv(endpoint, to.data, to.bytes, from.peer, from.tag, from.mask, memo(from.home, to.bytes),
-                     &request));
-    return request;
+                     request));
 }
 
 // A send that was complete at once may still be held for packing, until the next native wait or test.
