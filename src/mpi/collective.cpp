@@ -3,6 +3,8 @@
 
 #include "mpi/entry.hpp"
 
+#include <unistd.h>
+
 #include <bit>
 
 namespace tern::mpi {
@@ -14,6 +16,13 @@ constexpr int bundled_ranks_min = 24;
 
 // From this many bytes for each rank, a broadcast goes in blocks.
 constexpr std::size_t long_broadcast_min = 64 << 10;
+
+bool ranks_outnumber_cores() {
+    long spare_cores = sysconf(_SC_NPROCESSORS_ONLN);
+    if (world.size <= spare_cores) return false;
+    for (int peer = 0; peer < world.size && spare_cores >= 0; ++peer) spare_cores -= is_on_this_host(peer);
+    return spare_cores < 0;
+}
 
 bool is_bundled(const Team& team, std::size_t each) {
     return each <= bundled_block_max && team.size >= bundled_ranks_min;
@@ -91,7 +100,7 @@ void scatter_directly(const Team& team, auto part, const Buffer& own) {
 class Bundle {
 public:
     Bundle(const Team& team, int root, std::size_t each)
-        : team_(team), tree_(team, root, radix_for(each)), room_(tree_.size() * each),
+        : team_(team), tree_(team, root, team.radix(each)), room_(tree_.size() * each),
           blocks_(room_.data(), each) {}
 
     [[nodiscard]] Buffer of(int rank) const { return blocks_.range(team_.after(rank, -team_.rank)); }
@@ -126,6 +135,17 @@ void around(const Team& team, const Blocks& blocks, int first, MPI_Count count, 
     visit(blocks.range(0, count - before_end));
 }
 
+void allgather_through_tree(const Team& team, const Blocks& blocks) {
+    const Tree tree(team, 0, team.radix(0));
+    Batch batch(team);
+    tree.children_in_order(
+        [&](int child, MPI_Count, MPI_Count count) { batch.receive(blocks.range(child, count), child); });
+    batch.wait();
+    if (!tree.is_root()) batch.send(blocks.range(team.rank, tree.size()), tree.parent());
+    batch.wait();
+    broadcast(team, blocks.range(0, team.size), 0);
+}
+
 void alltoall_directly(const Team& team, auto out, auto in, Copy copies) {
     // Sends go first: they are on their way sooner, and in place they must be copied before anything lands.
     Batch batch(team);
@@ -158,6 +178,24 @@ void alltoall_bundled(const Team& team, auto out, auto in, std::size_t each) {
 
 } // namespace
 
+bool Team::any(bool flag) const {
+    const Tree tree(*this, 0, radix(1));
+    std::byte result{flag};
+    tree.children_in_order([&](int child, MPI_Count, MPI_Count) {
+        std::byte theirs{};
+        receive({&theirs, 1}, child);
+        result |= theirs;
+    });
+    if (!tree.is_root()) send({&result, 1}, tree.parent());
+    broadcast(*this, {&result, 1}, 0);
+    return result != std::byte{};
+}
+
+bool Team::find_crowding() const {
+    static const bool here = ranks_outnumber_cores();
+    return any(here);
+}
+
 void Batch::keep(Transfer transfer) {
     if (!transfer.request()) return;
     if (transfers_.empty()) transfers_.reserve(8);
@@ -179,9 +217,10 @@ void Batch::wait() {
 }
 
 void broadcast(const Team& team, const Buffer& data, int root) {
-    if (team.size > 4 && data.bytes / team.size >= long_broadcast_min)
+    if (data.bytes == 0) return;
+    if (!team.crowded && team.size > 4 && data.bytes / team.size >= long_broadcast_min)
         return broadcast_long(team, data, root);
-    const Tree tree(team, root, radix_for(data.bytes));
+    const Tree tree(team, root, team.radix(data.bytes));
     if (!tree.is_root()) team.receive(data, tree.parent());
     Batch batch(team);
     tree.largest_children_first([&](int child, MPI_Count, MPI_Count) { batch.send(data, child); });
@@ -190,6 +229,7 @@ void broadcast(const Team& team, const Buffer& data, int root) {
 
 // What each rank has doubles at every step, so this is best both in steps and in bytes.
 void allgather(const Team& team, const Blocks& blocks) {
+    if (team.crowded) return allgather_through_tree(team, blocks);
     for (MPI_Count have = 1; have < team.size; have *= 2) {
         if (std::has_single_bit(unsigned(team.size))) {
             const MPI_Count partner = team.rank ^ have;
@@ -209,6 +249,7 @@ void allgather(const Team& team, const Blocks& blocks) {
 
 MPI_FUNCTION(Barrier, MPI_Comm comm) {
     const Team team = Team::of_both_sides(communicator(comm), Collective::barrier);
+    if (team.crowded) return void(team.any(false));
     for (MPI_Count distance = 1; distance < team.size; distance *= 2)
         team.exchange({}, team.after(team.rank, distance), {}, team.after(team.rank, -distance));
 }
@@ -217,7 +258,6 @@ MPI_SIZED_FUNCTION(Bcast, void* address, MPI_Count count, MPI_Datatype type, int
     const Team team(communicator(comm), Collective::broadcast);
     const bool is_root = team.rank == communicator(comm).valid(root, "root", MPI_ERR_ROOT);
     Image image(buffer(address, count, type));
-    if (image.whole().bytes == 0) return;
     if (is_root) image.load();
     broadcast(team, image.whole(), root);
     if (!is_root) image.store();
@@ -294,7 +334,7 @@ MPI_SIZED_FUNCTION(Allgather, const void* out, MPI_Count out_count, MPI_Datatype
     Image image(buffer(in, product(in_count, team.size), in_type));
     const Blocks blocks(image.data(), place.bytes);
     copy(own_part(out, out_count, out_type, place), blocks.range(team.rank));
-    if (place.bytes > 0) allgather(team, blocks);
+    allgather(team, blocks);
     image.store();
 }
 

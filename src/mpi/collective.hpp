@@ -30,6 +30,7 @@ public:
         if (comm.sides)
             fail(MPI_ERR_UNSUPPORTED_OPERATION,
                  "on an intercommunicator, Tern's only collective is MPI_Barrier; {}", way_out);
+        if (size > 2) crowded = comm.crowded ? *comm.crowded : comm.crowded.emplace(find_crowding());
     }
 
     // Some of a communicator's members, who agree on a tag.
@@ -69,10 +70,24 @@ public:
         mpi::exchange(out, to(next), in, from(previous));
     }
 
+    // A short message costs its sender far less than it takes to arrive, so its tree is wide.
+    [[nodiscard]] int radix(std::size_t bytes) const {
+        return crowded ? 16 : bytes <= 1024 ? 8 : bytes <= 8192 ? 4 : 2;
+    }
+
+    // Whether any rank's flag is set. It goes up a tree and down again, so it is a barrier too.
+    bool any(bool flag) const;
+
     int size;
     int rank;
 
+    // Whether some host has more ranks than cores. Ranks then take turns, so the best algorithm is the one
+    // with the fewest messages and waits in all, not the one with the fewest steps.
+    bool crowded = false;
+
 private:
+    [[nodiscard]] bool find_crowding() const;
+
     Team(std::span<const Member> members, int own_rank, Collective call)
         : size(static_cast<int>(members.size())), rank(own_rank), members_(members.data()),
           tag_(static_cast<std::uint32_t>(call)) {}
@@ -132,9 +147,6 @@ private:
     MPI_Count place_;
     MPI_Count reach_ = 1;
 };
-
-// A short message costs its sender far less than it takes to arrive, so its tree is wide.
-inline int radix_for(std::size_t bytes) { return bytes <= 1024 ? 8 : bytes <= 8192 ? 4 : 2; }
 
 // Contiguous bytes, divided among the ranks in order.
 class Blocks {

@@ -60,6 +60,7 @@ struct Comm : Object<Comm, MPI_Comm, MPI_ERR_COMM> {
     std::vector<Member> members; // those that a send or receive can name: an intercommunicator's remote group
     std::optional<Sides> sides;
     std::atomic<MPI_Errhandler> error_handler = MPI_ERRORS_ARE_FATAL;
+    mutable std::optional<bool> crowded; // agreed in the first collective call that needs it
     std::optional<std::vector<Axis>> grid;
     Labels<MPI_Comm> labels;
 };

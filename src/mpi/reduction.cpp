@@ -1,5 +1,5 @@
-// The collectives that combine data. The order of operands depends only on the arguments and the number of
-// ranks, never on timing, so results repeat from run to run, and every rank gets the same bits.
+// The collectives that combine data. The order of operands depends only on the arguments and the team,
+// never on timing, so results repeat from run to run, and every rank gets the same bits.
 #include "mpi/collective.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/operation.hpp"
@@ -38,6 +38,14 @@ public:
         leave_cube();
     }
 
+    void to_all_through_tree() {
+        to_root(0);
+        Image image(part(result_, all_));
+        if (team_.rank == 0) image.load();
+        broadcast(team_, image.whole(), 0);
+        if (team_.rank != 0) image.store();
+    }
+
     // Recursive halving, then doubling: Rabenseifner's algorithm.
     void to_all_sharing_work() {
         if (join_cube()) {
@@ -65,7 +73,7 @@ public:
     // Up a tree, which must start at rank 0 if the order of ranks matters.
     void to_root(int root) {
         const int top = operation_.commutes() ? root : 0;
-        const Tree tree(team_, top, radix_for(part(mine_, all_).bytes));
+        const Tree tree(team_, top, team_.radix(part(mine_, all_).bytes));
         tree.children_in_order([&](int child, MPI_Count, MPI_Count) { absorb(child, Side::right); });
         if (!tree.is_root()) team_.send(part(mine_, all_), tree.parent());
         if (top == root && tree.is_root())
@@ -183,13 +191,15 @@ const void* input_of(const Operation& operation, const void* input, MPI_Count co
 }
 
 bool shares_work(const Team& team, const Operation& operation, MPI_Count count) {
-    return team.size > 1 && count >= team.size && count * operation.type().size >= shared_work_min;
+    return team.size > 1 && !team.crowded && count >= team.size &&
+           count * operation.type().size >= shared_work_min;
 }
 
 void for_each_segment(const Team& team, const Operation& operation, MPI_Count count, auto visit) {
     if (operation.type().size == 0) return;
     const bool is_short = count * operation.type().size <= segment_bytes;
-    const MPI_Count step = is_short ? count : (segment_bytes / operation.type().size + 1) * team.size;
+    const MPI_Count step =
+        is_short ? count : (segment_bytes / operation.type().size + 1) * (team.crowded ? 2 : team.size);
     for (MPI_Count first = 0; first < count; first += step) visit(first, std::min(step, count - first));
 }
 
@@ -197,7 +207,9 @@ void allreduce(const Team& team, const Operation& operation, const void* input, 
                MPI_Count total) {
     for_each_segment(team, operation, total, [&](MPI_Count first, MPI_Count count) {
         Reduction reduction(team, operation, operation.at(input, first), operation.at(result, first), count);
-        if (shares_work(team, operation, count))
+        if (team.crowded)
+            reduction.to_all_through_tree();
+        else if (shares_work(team, operation, count))
             reduction.to_all_sharing_work();
         else
             reduction.to_all();

@@ -66,6 +66,12 @@ void require_running() {
     if (phase == Phase::after) fail(MPI_ERR_OTHER, "MPI_Finalize has been called");
 }
 
+bool is_on_this_host(int peer) {
+    tern_peer_info_t info;
+    check(tern_get_peer_info(endpoint, peer, &info));
+    return info.same_host != 0;
+}
+
 void abort_job(int status, const std::string& reason) {
     std::fflush(nullptr);
     if (endpoint) tern_abort(endpoint, status, reason.c_str());

@@ -51,12 +51,9 @@ std::vector<int> ranks_in(const Comm& comm, MPI_Group group) {
 }
 
 int lowest_peer_on_this_host() {
-    for (int peer = 0; peer < world.rank; ++peer) {
-        tern_peer_info_t info;
-        check(tern_get_peer_info(endpoint, peer, &info));
-        if (info.same_host) return peer;
-    }
-    return world.rank;
+    int peer = 0;
+    while (peer < world.rank && !is_on_this_host(peer)) ++peer;
+    return peer;
 }
 
 } // namespace

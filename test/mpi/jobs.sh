@@ -3,11 +3,14 @@
 # shellcheck source=test/job/runner.sh
 source "$(dirname "$0")/../job/runner.sh"
 
-mpi() { ternrun -n "$1" "$BUILD_DIR/test/mpi/suite" "${@:2}"; }
+mpi() { PRETEND_CORES=${cores:-1000} ternrun -n "$1" "$BUILD_DIR/test/mpi/suite" "${@:2}"; }
 
 for ranks in 1 2 3 4 7; do define "test_shm_$ranks" succeeds over shm mpi "$ranks"; done
 define test_lossy_udp_2 succeeds over lossy_udp mpi 2
 define test_collectives_25 succeeds over shm mpi 25 'collective*'
+crowded() { cores=1 mpi "$@"; }
+define test_crowded_3 succeeds over shm crowded 3
+define test_crowded_collectives_18 succeeds over shm crowded 18 'collective*'
 define full_test_lossy_udp_5 succeeds over lossy_udp mpi 5
 for ranks in 6 8 16 67; do define "full_test_shm_$ranks" succeeds over shm mpi "$ranks"; done
 

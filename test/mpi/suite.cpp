@@ -1,7 +1,10 @@
 // suite [PATTERN] runs the cases that match; suite --end NAME ends the job in a way that a script checks.
 #include "job.hpp"
 
+#include <unistd.h>
+
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 
 using namespace job;
@@ -62,6 +65,15 @@ const std::map<std::string_view, void (*)()> endings{
     {"late_call", [] { MPI_Finalize(), MPI_Barrier(MPI_COMM_WORLD); }}};
 
 } // namespace
+
+extern "C" long __sysconf(int name) noexcept; // the C library's own
+
+// The collectives choose their algorithms by the number of cores. PRETEND_CORES lets any machine test both
+// kinds.
+extern "C" [[gnu::visibility("default"), gnu::no_sanitize_address]] long sysconf(int name) noexcept {
+    const char* cores = name == _SC_NPROCESSORS_ONLN ? std::getenv("PRETEND_CORES") : nullptr;
+    return cores ? std::atol(cores) : __sysconf(name);
+}
 
 // A rank that fails ends the job, since the others would wait for it.
 bool job::add(const char* name, void (*body)()) {
