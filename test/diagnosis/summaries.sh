@@ -16,9 +16,9 @@ only_on() {
 counts_traffic() {
     TERN_STATS=1 succeeds ternrun -n 3 ranks traffic
     one_summary
-    says '^tern: summary of 3 ranks' '^  self +3 messages, 24 B$' "^  $TERN_TRANSPORTS +36 messages, 892.1 KiB$" \
+    says '^tern: summary of 3 ranks' '^  self +3 messages, 24 B$' "^  $1 +36 messages, 892.1 KiB$" \
         '36 eager, 3 rendezvous, 0 held back' '^  unexpected +3[0-9] messages' ' 1[0-2] unexpected on rank'
-    if [[ $TERN_TRANSPORTS == udp ]]; then says '^  packets +[1-9]'; else never_says packets hint; fi
+    if [[ $1 == udp ]]; then says '^  packets +[1-9]'; else never_says packets hint; fi
 }
 
 leaves_matching_alone() {
@@ -31,6 +31,10 @@ survives_a_death() {
     TERN_STATS=1 TERN_TRACE=. TERN_PEER_TIMEOUT=2s fails ternrun --keep-going -n 3 ranks "$1"
     one_summary
     says 'summary of 2 of 3 ranks' '^ok rank 1'
+    if [[ $1 == last_dies ]]; then
+        says 'the trace of 2 of 3 ranks'
+        [[ $(echo ./*-rank*.json) == ./tern-????????????-rank2.json ]] || fail "the wrong files are left"
+    fi
 }
 
 test_stats_tell_who_waited() {
@@ -67,7 +71,7 @@ traces_traffic() {
 }
 
 for path in shm lossy_udp; do
-    define "test_${path}_stats_count_traffic" over $path counts_traffic
+    define "test_${path}_stats_count_traffic" over $path counts_traffic "${path#lossy_}"
     define "test_${path}_stats_leave_matching_alone" over $path leaves_matching_alone
     define "test_${path}_trace_joins_each_send_to_its_receive" over $path traces_traffic
 done

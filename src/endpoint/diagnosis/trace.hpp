@@ -20,7 +20,7 @@ public:
     void flush();
     // Later events are dropped.
     void finish() { file_.reset(); }
-    // Once every rank has finished: joins the files that this one can see.
+    // Once every rank has finished: joins the files that this one can see, and removes those that are whole.
     void merge() const;
 
 private:

@@ -15,8 +15,7 @@ namespace {
 constexpr std::size_t pending_limit = 256 * KiB;
 
 // Every other event's line ends in a comma.
-constexpr std::string_view last_line = R"({"ph":"M","name":"complete","pid":0,"args":{}}])"
-                                       "\n";
+constexpr std::string_view last_line = R"({"ph":"M","name":"complete","pid":0,"args":{}}])";
 
 } // namespace
 
@@ -53,9 +52,11 @@ void TraceFile::add_line(std::string_view line) {
 bool TraceFile::add_events_of(const std::string& path) {
     std::ifstream part(path);
     // A line that a death cut short has no end.
-    for (std::string line; std::getline(part, line) && !part.eof();)
+    for (std::string line; std::getline(part, line) && !part.eof();) {
+        if (line == last_line) return true;
         if (line.ends_with(',')) add_line(line);
-    return part.eof();
+    }
+    return false;
 }
 
 void TraceFile::flush() {
@@ -70,7 +71,7 @@ void TraceFile::flush() {
 }
 
 bool TraceFile::close() {
-    pending_ += last_line;
+    add_line(last_line);
     flush();
     return static_cast<bool>(std::exchange(file_, {}));
 }

@@ -25,7 +25,7 @@ public:
 
     // `fields` are those of a JSON object.
     void add(std::string_view fields);
-    // Returns false if it could not be read.
+    // Returns false unless that file had been closed.
     bool add_events_of(const std::string& path);
 
     void flush();
