@@ -28,7 +28,7 @@ test_workers() {
 }
 
 # A code block that begins with "// NAME" is that file. In a console block, "$ " begins a command, and its
-# output must contain each line that follows.
+# output must contain each line that follows, where "..." stands for anything.
 test_tutorial() {
     local line
     awk '/^```/ { kind = substr($0, 4); file = ""; next }
@@ -45,7 +45,7 @@ END
         case $line in
         '$ ternrun --timeout'*) fails bash -c "${line#'$ '}" ;;
         '$ '*) PKG_CONFIG_PATH=$PWD succeeds bash -c "${line#'$ '}" ;;
-        *) grep -Fq -e "$line" output || fail "the output lacks: $line" ;;
+        *) [[ $(<output) == *${line//.../*}* ]] || fail "the output lacks: $line" ;;
         esac </dev/null
     done <session
 }

@@ -35,14 +35,16 @@ unprivileged=(unshare --map-user=1000 --map-group=1000)
 # Each rank is then process 1 with the same addresses: one that attached by number would read itself.
 own_container=(unshare --map-current-user --pid --ipc --fork --kill-child --mount-proc setarch -R)
 
-test_cross_memory_denied() { works ternrun -n 3 suite --quick cross_memory_denied sizes both_compute; }
+test_cross_memory_denied() {
+    works ternrun -n 3 suite --quick --expect-no cross_memory_bytes cross_memory_denied sizes both_compute
+}
 test_cross_memory_denied_to_one_rank() {
     # shellcheck disable=SC2016
     works ternrun -n 2 sh -c 'exec suite $([ "$PMIX_RANK" = 0 ] && echo cross_memory_denied || echo many_descriptors)'
 }
 test_newer_system_calls_denied() { works ternrun -n 2 suite --quick newer_calls_denied threads both_compute; }
 test_rank_becomes_undumpable() { works "${unprivileged[@]}" ternrun -n 3 suite becomes_undumpable; }
-test_ranks_in_separate_containers() { works ternrun -n 3 "${own_container[@]}" suite --quick sizes stream; }
+test_ranks_in_separate_containers() { works ternrun -n 3 "${own_container[@]}" suite --quick sizes both_compute; }
 
 # with_dev_shm SETUP COMMAND...: in a mount namespace of its own.
 with_dev_shm() { works unshare --map-root-user --mount sh -c "$1"' && exec "$@"' sh "${@:2}"; }

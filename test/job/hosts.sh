@@ -102,7 +102,7 @@ test_smaller_mtu_on_the_way() {
     on b ip link set dev eth0 mtu 9000
     # The launcher's own TCP would not survive this.
     on_both ip route replace 192.0.2.0/24 dev eth0 advmss 1400
-    spread 2 --quick sizes alignment stream
+    spread 2 --quick --expect mtu_reductions sizes alignment stream
 }
 
 test_incast_through_a_short_queue() {

@@ -135,7 +135,7 @@ void carry_out(Plan plan) {
     }
 
     start_case(job.rank, "finalize", plan.deadline);
-    if (!plan.transports.empty()) verify_transports(job, plan.transports);
+    if (!plan.transports.empty() && job.size > 1) verify_transports(job, plan.transports);
     verify_counters(plan);
     for (const Case& entry : plan.cases)
         if (entry.before_finalize != nullptr) entry.before_finalize(job);

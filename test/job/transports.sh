@@ -14,10 +14,10 @@ test_alone_without_a_launcher() {
 
 test_shm() { over shm job 3; }
 test_shm_is_the_default_within_a_host() { job 2 --quick --transport shm; }
-test_shm_without_cross_memory() { TERN_SHM_CROSS_MEMORY=off over shm sample 2; }
+test_shm_without_cross_memory() { TERN_SHM_CROSS_MEMORY=off over shm sample 2 --expect-no cross_memory_bytes; }
 test_shm_all_rendezvous() { TERN_RNDV_SHM=0 TERN_RNDV_WINDOW=4KiB over shm job 3 --quick; }
 test_shm_longest_eager() { TERN_RNDV_SHM=1MiB TERN_RNDV_WINDOW=1GiB over shm job 2 --quick; }
-test_shm_no_room_for_unexpected() { TERN_UNEXPECTED_MAX=0 over shm job 3 --quick; }
+test_shm_no_room_for_unexpected() { TERN_UNEXPECTED_MAX=0 over shm job 3 --quick --expect sends_without_credit; }
 
 test_udp() { over udp job 2; }
 test_udp6() { over udp6 job 3 --quick; }
