@@ -90,6 +90,9 @@ raise_mtu() {
     ip link set dev "port-$1" mtu 9000
 }
 
+# Its own TCP would not survive a hop that drops long packets in silence.
+shield_launcher() { on_both ip route replace 192.0.2.0/24 dev eth0 advmss 1400; }
+
 test_unequal_mtus() {
     send_datagrams_singly
     raise_mtu a
@@ -100,9 +103,8 @@ test_smaller_mtu_on_the_way() {
     send_datagrams_singly
     raise_mtu a
     on b ip link set dev eth0 mtu 9000
-    # The launcher's own TCP would not survive this.
-    on_both ip route replace 192.0.2.0/24 dev eth0 advmss 1400
-    spread 2 --quick --expect mtu_reductions sizes alignment stream
+    shield_launcher
+    spread 2 --quick sizes alignment stream
 }
 
 test_incast_through_a_short_queue() {
@@ -118,9 +120,10 @@ test_incast_into_a_small_socket_buffer() {
 
 # ---- Links and ranks that fail ----
 
-# during_job COMMAND...: runs it while a job goes on, which must then finish.
+# during_job COMMAND...: runs it while a job goes on, which must then finish, and pass any $checks.
+checks=()
 during_job() {
-    start across 2 -x STOP_FILE="$PWD/stop" suite --transport udp until_told
+    start across 2 -x STOP_FILE="$PWD/stop" suite --transport udp "${checks[@]}" until_told
     await 60 '^under way'
     "$@"
     touch stop
@@ -134,6 +137,15 @@ outage() {
 }
 test_survives_an_outage_at_the_switch() { during_job outage ip link set dev port-b; }
 test_survives_an_outage_of_its_own_interface() { during_job outage on b ip link set dev eth0; }
+
+test_survives_the_mtu_shrinking_on_the_way() {
+    send_datagrams_singly
+    raise_mtu a
+    raise_mtu b
+    shield_launcher
+    checks=(--expect mtu_reductions)
+    during_job ip link set dev port-b mtu 1500
+}
 
 add_second_rail() {
     on a ip link add name eth1 type veth peer name eth1 netns /run/two-hosts/b.net
@@ -150,6 +162,7 @@ test_two_rails_with_faults_keep_order() {
 
 test_survives_losing_a_rail() {
     add_second_rail
+    checks=(--expect rail_failovers)
     TERN_DEVICES=eth0,eth1 during_job on b ip link set dev eth1 down
 }
 

@@ -91,7 +91,7 @@ void until_told(Job& job) {
     CHECK(stop_file != nullptr);
     for (std::uint64_t round = 0; job.sum(access(stop_file, F_OK) == 0 ? 1 : 0) == 0; ++round) {
         circulate(job, {round % 2 == 0 ? mib : 100, round});
-        if (round == 0 && job.rank == 0) std::fputs("under way\n", stderr);
+        if (round == 4 && job.rank == 0) std::fputs("under way\n", stderr);
         std::this_thread::sleep_for(5ms);
     }
     for (std::uint64_t round = 0; round < 8; ++round) circulate(job, {mib, round});
