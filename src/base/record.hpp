@@ -29,6 +29,7 @@ enum class RecordKind : std::uint8_t {
     shm_enter,
     shm_evict,
     shm_leave,
+    shm_tray,
     shm_brief = 32, // and the eight after it
 };
 

@@ -47,6 +47,17 @@ std::size_t Channel::try_stream(Handle handle, Bytes bytes, Custody /*custody*/)
     return sent;
 }
 
+bool Channel::try_write_by_tray(RecordHeader header, Bytes payload) {
+    if (!writer_.has_room(*ring_, 2 * Ring::slot)) return false;
+    return try_write(RecordHeader::make(RecordKind::shm_tray, sizeof header, trays_.load(payload)),
+                     bytes_of(header));
+}
+
+void Channel::attach_line(Segment& segment, std::size_t line, bool first) {
+    reply_ = ReplyPort(segment.lines[line], first);
+    if (line < Segment::lines_with_trays) trays_ = TrayRack(segment.trays[line], first);
+}
+
 bool Channel::try_send_by_inbox(RecordHeader header, Bytes payload) {
     if (!segment_ || !try_lock(segment_->inbox)) return false;
     const bool sent = write_to_inbox(header, payload);
@@ -83,7 +94,7 @@ void Channel::try_enter_ring() {
     std::uint64_t line = Segment::line_count;
     if (!reply_.attached() && own_.id() < id_ && inbox.lines_taken < Segment::line_count) {
         line = inbox.lines_taken++;
-        reply_ = ReplyPort(segment_->lines[line], true);
+        attach_line(*segment_, line, true);
     }
     append(inbox, RecordKind::shm_enter, ring, line);
     ring_ = &segment_->rings[ring];

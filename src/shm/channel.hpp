@@ -21,7 +21,8 @@ public:
     bool try_send(RecordHeader header, Bytes payload, Departure /*departure*/ = Departure::now) {
         if (ring_ == nullptr) [[unlikely]]
             return try_send_by_inbox(header, payload);
-        if (!try_write(header, payload)) return false;
+        if (!(trays_.suits(payload) ? try_write_by_tray(header, payload) : try_write(header, payload)))
+            return false;
         wake();
         return true;
     }
@@ -59,6 +60,8 @@ private:
     }
     [[gnu::cold]] void ring_bell();
 
+    bool try_write_by_tray(RecordHeader header, Bytes payload);
+    void attach_line(Segment& segment, std::size_t line, bool first);
     bool try_send_by_inbox(RecordHeader header, Bytes payload);
     bool write_to_inbox(RecordHeader header, Bytes payload);
     void try_enter_ring();
@@ -69,6 +72,7 @@ private:
     Stem stem_;
     ReplyPort reply_;
     SegmentMapping segment_;
+    TrayRack trays_;
 
     const Address& own_;
     const Door& door_;

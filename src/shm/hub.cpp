@@ -67,7 +67,7 @@ bool Hub::drain_inbox(std::size_t budget) {
         } else if (inbox_sender_ != nullptr) {
             finish_feed(*inbox_sender_);
             if (kind > RecordKind::shm_hello)
-                obey(*inbox_sender_, record.header);
+                obey(*inbox_sender_, record.header, record.payload);
             else
                 sink_.receive(inbox_sender_->peer_, record.header, record.payload);
         }
@@ -92,14 +92,19 @@ void Hub::identify_sender(const Record& record) {
 
 // A record about the transport itself. It may come from within drain(), so it leaves the list of feeds alone
 // unless it came by the inbox, as shm_enter must.
-void Hub::obey(Channel& channel, RecordHeader header) {
-    if (header.kind() == RecordKind::shm_evict) {
+void Hub::obey(Channel& channel, RecordHeader header, Bytes payload) {
+    const auto in_tray =
+        header.kind() == RecordKind::shm_tray ? channel.trays_.open({header, payload}) : std::nullopt;
+    if (in_tray) {
+        sink_.receive(channel.peer_, in_tray->header, in_tray->payload);
+        channel.trays_.keep(header.data);
+    } else if (header.kind() == RecordKind::shm_evict) {
         channel.leave_ring();
     } else if (header.kind() == RecordKind::shm_leave && channel.sends_by_ring_) {
         feed_of(channel).left = has_chores_ = true;
     } else if (header.kind() == RecordKind::shm_enter && !channel.sends_by_ring_ &&
                header.data < Segment::ring_count && feeds_.size() < Segment::ring_count) {
-        if (header.tag < Segment::line_count) channel.reply_ = ReplyPort(segment().lines[header.tag], false);
+        if (header.tag < Segment::line_count) channel.attach_line(segment(), header.tag, false);
         feeds_.push_back({RingReader(segment().rings[header.data]), &channel});
         channel.sends_by_ring_ = true;
         ++context_.stats.shm_rings_opened;

@@ -85,7 +85,7 @@ private:
         std::string fate;
     };
 
-    static constexpr std::size_t most_awaited = 16 * KiB;
+    static constexpr std::size_t most_awaited = Trays::longest_for_ring;
     static constexpr std::size_t shortest_stream = 6;
     static constexpr std::size_t longest_lag = 24;
     static constexpr std::size_t bytes_per_poll = Ring::capacity / 4;
@@ -147,14 +147,14 @@ private:
     bool hand_over(Channel& channel, Sink& sink, Record record) {
         if (record.header.kind() < RecordKind::shm_hello) [[likely]]
             return sink.consume(channel.peer_, record.header, record.payload);
-        obey(channel, record.header);
+        obey(channel, record.header, record.payload);
         return true;
     }
 
     bool poll_slowly();
     bool drain_inbox(std::size_t budget);
     void identify_sender(const Record& record);
-    void obey(Channel& channel, RecordHeader header);
+    void obey(Channel& channel, RecordHeader header, Bytes payload);
     Feed& feed_of(const Channel& channel);
     void finish_feed(Channel& channel);
     void close_feeds();

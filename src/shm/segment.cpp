@@ -34,7 +34,7 @@ void Unmap::operator()(Segment* segment) const { munmap(segment, sizeof(Segment)
 
 OwnSegment::OwnSegment(std::uint64_t key)
     : memory(checked(memfd_create("tern", MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory")) {
-    checked(ftruncate(memory.get(), sizeof(Segment)), "size shared memory (is ulimit -f under 11 MiB?)");
+    checked(ftruncate(memory.get(), sizeof(Segment)), "size shared memory (is ulimit -f under 15 MiB?)");
     checked(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
             "seal shared memory");
     mapping = map(memory);

@@ -5,6 +5,7 @@
 #include "base/descriptor.hpp"
 #include "shm/reply_line.hpp"
 #include "shm/robust_mutex.hpp"
+#include "shm/trays.hpp"
 
 #include <memory>
 
@@ -23,6 +24,7 @@ struct Inbox {
 struct Segment {
     static constexpr std::size_t ring_count = 32;
     static constexpr std::size_t line_count = 512;
+    static constexpr std::size_t lines_with_trays = 16;
     // Pages are given back a ring at a time, and none is larger than this.
     static constexpr std::size_t page = 64 * KiB;
 
@@ -37,6 +39,7 @@ struct Segment {
     alignas(apart) RobustMutex pulse;
     Inbox inbox;
     std::array<ReplyLine, line_count> lines;
+    std::array<Trays, lines_with_trays> trays;
     std::array<PrivateRing, ring_count> rings;
 };
 
