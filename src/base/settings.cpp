@@ -166,7 +166,7 @@ Settings Settings::load(const char* const* options, std::vector<std::string>& re
     Settings settings = defaults();
     for (const Row& row : rows) {
         try {
-            assign(settings, row, value_of(row));
+            if (!value_of(row).empty()) assign(settings, row, value_of(row));
         } catch (const Error& error) {
             refusals.emplace_back(error.what());
         }
