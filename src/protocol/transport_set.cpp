@@ -40,7 +40,13 @@ TransportSet::TransportSet(Context& context, Reach reach, RecordSink& sink, Bulk
     verbs::Adapters adapters;
     std::vector<std::unique_ptr<Link>> sockets;
     if (settings.allows(Transport::verbs)) adapters = verbs::open(context, own_, client);
-    if (settings.allows(Transport::udp)) sockets = udp::open_links(context, own_);
+    try {
+        if (settings.allows(Transport::udp)) sockets = udp::open_links(context, own_);
+    } catch (const Error& error) {
+        // An adapter is enough, and TERN_DEVICES may well name nothing else.
+        if (adapters.links.empty() || (error.result() == TERN_ERR_SETTING && !adapters.named)) throw;
+        context.log(LogLevel::info, "UDP is not used: {}", error.what());
+    }
     const auto add = [&](Transport transport, auto links, std::unique_ptr<BulkMover> mover) {
         if (links.empty()) return;
         auto network =

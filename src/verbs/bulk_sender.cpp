@@ -140,7 +140,7 @@ bool BulkSender::reap(Outlet& outlet) {
                 const Port& port = rails_[job->request.rail]->port();
                 port.context().log(LogLevel::info, "a zero-copy send on {} failed: {}", port.name(),
                                    ibv_wc_status_str(completion.status));
-                abandon(*job->posted_on);
+                abandon(*job->posted_on, completion.status != IBV_WC_WR_FLUSH_ERR ? job->number : 0);
             } else if (--job->completions_due == 0) {
                 finish(job, {Outcome::done});
             }
@@ -235,12 +235,14 @@ BulkSender::Jobs::iterator BulkSender::finish(Jobs::iterator job, Reply reply) {
     return jobs_.erase(job);
 }
 
-void BulkSender::abandon(QueuePair& pair) {
+void BulkSender::abandon(QueuePair& pair, std::uint64_t culprit) {
     pair.reset();
-    // The datagram queue pair is shared, so its failure says nothing about any one peer's rail.
-    for (auto job = jobs_.begin(); job != jobs_.end();)
+    for (auto job = jobs_.begin(); job != jobs_.end();) {
+        // The datagram queue pair is shared, so its failure says nothing about the other jobs' rails.
+        const bool blameless = job->scatter && job->number != culprit;
         job = job->posted_on != &pair ? std::next(job)
-                                      : finish(job, {job->scatter ? Outcome::stale : Outcome::broken});
+                                      : finish(job, {blameless ? Outcome::stale : Outcome::broken});
+    }
 }
 
 template <typename Predicate>

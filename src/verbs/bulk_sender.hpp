@@ -62,7 +62,7 @@ private:
     void post_write(Job& job);
     void post_chunks(Job& job);
     Jobs::iterator finish(Jobs::iterator job, Reply reply);
-    void abandon(QueuePair& pair);
+    void abandon(QueuePair& pair, std::uint64_t culprit = 0);
     template <typename Predicate>
     void abandon_if(Predicate condemned);
 

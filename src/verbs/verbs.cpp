@@ -40,7 +40,7 @@ Adapters open(Context& context, Address& own, BulkClient& client) {
         return {};
     }
 
-    Adapters adapters;
+    Adapters adapters{.named = choice.named()};
     std::vector<Rail*> lent;
     for (auto& rail : rails) {
         lent.push_back(rail.get());

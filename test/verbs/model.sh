@@ -1,9 +1,9 @@
 #!/bin/bash
 # Whole jobs on the model, each rank on a host of its own.
+export TERN_TRANSPORTS=verbs EXPECTED_TRANSPORT=verbs
 # shellcheck source=test/job/runner.sh
 . "$(dirname "$0")/../job/runner.sh"
 
-export TERN_TRANSPORTS=verbs EXPECTED_TRANSPORT=verbs
 preload=LD_PRELOAD=$BUILD_DIR/test/verbs/.libs/libmodel.so
 
 # launch KIB N COMMAND...: with that much locked memory, on a new fabric.
@@ -95,6 +95,13 @@ test_a_job_on_one_host_needs_no_locked_memory() {
 test_a_rank_without_verbs_is_reached_over_udp() {
     TERN_TRANSPORTS=verbs,udp TERN_DEVICES=lo EXPECTED_TRANSPORT='' succeeds on_rank_1 8192 3 \
         'export TERN_TRANSPORTS=udp' --quick sizes all_to_all --expect verbs_messages_sent --expect udp_messages_sent
+}
+
+test_a_port_is_named_with_or_without_an_interface() {
+    for devices in model_0:2 model_0:2,lo; do
+        TERN_TRANSPORTS=verbs,udp TERN_DEVICES=$devices passes 8192 2 suite --quick ping_pong
+        remarks_at_most 0
+    done
 }
 
 test_an_impossible_pair_is_explained() {

@@ -3,11 +3,11 @@
 if [[ ! -e /run/work/bin/across ]]; then
     exec "$(dirname "$0")/../../contrib/emulated-hosts" bash "$0" "$@"
 fi
+export TERN_TRANSPORTS=verbs
 # shellcheck source=test/job/runner.sh
 . "$(dirname "$0")/../job/runner.sh"
 
 side_by_side=1
-export TERN_TRANSPORTS=verbs
 
 passes() {
     succeeds across 2 "$@" --transport verbs

@@ -170,10 +170,6 @@ MODEL_EXPORT int ibv_modify_qp(ibv_qp* handle, ibv_qp_attr* given, int mask) {
     const Lock lock;
     auto& pair = *static_cast<QueuePair*>(handle);
     Pair& shared = pair.shared();
-    // The adapter may fail it at any moment, so a program cannot know.
-    if (shared.attributes.qp_state == IBV_QPS_ERR && pair.state != IBV_QPS_ERR && pair.state != IBV_QPS_RTS &&
-        given->qp_state != IBV_QPS_RESET)
-        return errno = EINVAL;
     const ibv_qp_attr next = merged(shared.attributes, *given, mask);
     const char* fault = fault_in_mask(shared, given->qp_state, mask);
     if (fault == nullptr) fault = fault_in_values(adapter_of(shared.opening), next, mask);
