@@ -17,6 +17,9 @@ constexpr int bundled_ranks_min = 24;
 // From this many bytes for each rank, a broadcast goes in blocks.
 constexpr std::size_t long_broadcast_min = 64 << 10;
 
+// Up to this many bytes in all, a crowded team's allgather goes through a tree.
+constexpr std::size_t tree_allgather_max = 32 << 10;
+
 bool ranks_outnumber_cores() {
     long spare_cores = sysconf(_SC_NPROCESSORS_ONLN);
     if (world.size <= spare_cores) return false;
@@ -229,7 +232,8 @@ void broadcast(const Team& team, const Buffer& data, int root) {
 
 // What each rank has doubles at every step, so this is best both in steps and in bytes.
 void allgather(const Team& team, const Blocks& blocks) {
-    if (team.crowded) return allgather_through_tree(team, blocks);
+    if (team.crowded && blocks.range(0, team.size).bytes <= tree_allgather_max)
+        return allgather_through_tree(team, blocks);
     for (MPI_Count have = 1; have < team.size; have *= 2) {
         if (std::has_single_bit(unsigned(team.size))) {
             const MPI_Count partner = team.rank ^ have;

@@ -72,7 +72,8 @@ public:
 
     // A short message costs its sender far less than it takes to arrive, so its tree is wide.
     [[nodiscard]] int radix(std::size_t bytes) const {
-        return crowded ? 16 : bytes <= 1024 ? 8 : bytes <= 8192 ? 4 : 2;
+        if (bytes > 8192) return 2;
+        return crowded ? 16 : bytes <= 1024 ? 8 : 4;
     }
 
     // Whether any rank's flag is set. It goes up a tree and down again, so it is a barrier too.

@@ -11,6 +11,7 @@ namespace {
 
 // From this many bytes, ranks share the work out instead of each combining whole arrays.
 constexpr MPI_Count shared_work_min = 16 << 10;
+constexpr MPI_Count crowded_shared_work_min = 32 << 10;
 
 // A long array is reduced a segment at a time, of this many bytes for each rank, to stay in the cache.
 constexpr MPI_Count segment_bytes = 256 << 10;
@@ -191,15 +192,14 @@ const void* input_of(const Operation& operation, const void* input, MPI_Count co
 }
 
 bool shares_work(const Team& team, const Operation& operation, MPI_Count count) {
-    return team.size > 1 && !team.crowded && count >= team.size &&
-           count * operation.type().size >= shared_work_min;
+    return team.size > 1 && count >= team.size &&
+           count * operation.type().size >= (team.crowded ? crowded_shared_work_min : shared_work_min);
 }
 
 void for_each_segment(const Team& team, const Operation& operation, MPI_Count count, auto visit) {
     if (operation.type().size == 0) return;
     const bool is_short = count * operation.type().size <= segment_bytes;
-    const MPI_Count step =
-        is_short ? count : (segment_bytes / operation.type().size + 1) * (team.crowded ? 2 : team.size);
+    const MPI_Count step = is_short ? count : (segment_bytes / operation.type().size + 1) * team.size;
     for (MPI_Count first = 0; first < count; first += step) visit(first, std::min(step, count - first));
 }
 
@@ -207,10 +207,10 @@ void allreduce(const Team& team, const Operation& operation, const void* input, 
                MPI_Count total) {
     for_each_segment(team, operation, total, [&](MPI_Count first, MPI_Count count) {
         Reduction reduction(team, operation, operation.at(input, first), operation.at(result, first), count);
-        if (team.crowded)
-            reduction.to_all_through_tree();
-        else if (shares_work(team, operation, count))
+        if (shares_work(team, operation, count))
             reduction.to_all_sharing_work();
+        else if (team.crowded)
+            reduction.to_all_through_tree();
         else
             reduction.to_all();
     });
