@@ -51,6 +51,11 @@ std::tuple_element_t<index, std::tuple<Args...>> parameter(int (*)(Args...));
 
 } // namespace tern::mpi
 
+// GCC works out that some calls cannot throw, and then warns that their aliases do not say so.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmissing-attributes"
+#endif
+
 // clang-format off
 #define MPI_EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -78,7 +83,7 @@ std::tuple_element_t<index, std::tuple<Args...>> parameter(int (*)(Args...));
 
 // For calls that cannot fail. The body gives the result.
 #define MPI_PLAIN_FUNCTION(Result, name, ...)                                                                \
-    MPI_EXPORT Result MPI_##name(__VA_ARGS__) __attribute__((weak, nothrow, alias("PMPI_" #name)));          \
+    MPI_EXPORT Result MPI_##name(__VA_ARGS__) __attribute__((weak, alias("PMPI_" #name)));                   \
     MPI_EXPORT Result PMPI_##name(__VA_ARGS__)
 
 // For calls whose logic is an existing function, with this many parameters.

@@ -160,7 +160,8 @@ void check_random_type(unsigned seed) {
     std::vector<long> places;
     for (const Scalar scalar : all.scalars)
         for (int i = 0; i < scalar.bytes; ++i) places.push_back(scalar.offset + i);
-    const auto [first, last] = std::ranges::minmax(places);
+    const long first = std::ranges::min(places);
+    const long last = std::ranges::max(places);
     std::vector<unsigned char> memory(last - first + 1);
     for (unsigned char& byte : memory) byte = static_cast<unsigned char>(generator.between(1, 255));
     void* origin = reinterpret_cast<void*>(reinterpret_cast<MPI_Aint>(memory.data()) - first);
