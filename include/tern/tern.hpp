@@ -108,12 +108,16 @@ private:
 
 namespace detail {
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void raise(tern_result_t result, const Status& status) {
-    throw Error(result, tern_error_message(), status);
+[[noreturn, gnu::cold, gnu::noinline]] inline void raise(tern_result_t result, const Status* status) {
+    throw Error(result, tern_error_message(), status != nullptr ? *status : Status{});
+}
+
+[[noreturn]] inline void refuse_mixed_endpoints() {
+    throw Error(TERN_ERR_ARGUMENT, "the requests belong to different endpoints");
 }
 
 // False if there is nothing yet.
-inline bool check(tern_result_t result, const Status& status = {}) {
+inline bool check(tern_result_t result, const Status* status = nullptr) {
     if (result < 0) [[unlikely]]
         raise(result, status);
     return result != TERN_PENDING;
@@ -137,13 +141,19 @@ class Handles;
 class [[nodiscard]] Request {
 public:
     Request() = default;
-    Request(Request&& other) noexcept { swap(other); }
-    Request& operator=(Request other) noexcept {
-        swap(other);
+    Request(Request&& other) noexcept
+        : endpoint_(other.endpoint_), handle_(std::exchange(other.handle_, nullptr)),
+          is_send_(other.is_send_) {}
+    Request& operator=(Request&& other) noexcept {
+        tern_request_t* const handle = std::exchange(other.handle_, nullptr);
+        if (active()) abandon(endpoint_, handle_, is_send_);
+        endpoint_ = other.endpoint_;
+        handle_ = handle;
+        is_send_ = other.is_send_;
         return *this;
     }
     ~Request() {
-        if (handle_ != nullptr) abandon();
+        if (active()) abandon(endpoint_, handle_, is_send_);
     }
 
     [[nodiscard]] bool active() const noexcept { return handle_ != nullptr; }
@@ -152,14 +162,14 @@ public:
     // One that is not active gives an empty status at once.
     Status wait() {
         Status status = empty_status;
-        if (endpoint_ != nullptr) detail::check(tern_wait(endpoint_, &handle_, &status), status);
+        if (endpoint_ != nullptr) detail::check(tern_wait(endpoint_, &handle_, &status), &status);
         return status;
     }
 
     [[nodiscard]] std::optional<Status> wait_for(Timeout timeout) {
         Status status = empty_status;
         if (endpoint_ == nullptr ||
-            detail::check(tern_wait_for(endpoint_, &handle_, timeout.nanoseconds(), &status), status))
+            detail::check(tern_wait_for(endpoint_, &handle_, timeout.nanoseconds(), &status), &status))
             return status;
         return std::nullopt;
     }
@@ -172,6 +182,7 @@ public:
     }
 
 private:
+    friend class Batch;
     friend class Endpoint;
     friend class detail::Handles;
 
@@ -180,15 +191,11 @@ private:
     Request(tern_endpoint_t* endpoint, tern_request_t* handle, bool is_send) noexcept
         : endpoint_(endpoint), handle_(handle), is_send_(is_send) {}
 
-    void swap(Request& other) noexcept {
-        std::swap(endpoint_, other.endpoint_);
-        std::swap(handle_, other.handle_);
-        std::swap(is_send_, other.is_send_);
-    }
-
-    void abandon() noexcept {
-        if (!is_send_ || std::uncaught_exceptions() > 0) tern_cancel(endpoint_, handle_);
-        tern_wait(endpoint_, &handle_, nullptr);
+    // Takes copies, so that a request can live in registers.
+    [[gnu::noinline]] static void abandon(tern_endpoint_t* endpoint, tern_request_t* handle,
+                                          bool is_send) noexcept {
+        if (!is_send || std::uncaught_exceptions() > 0) tern_cancel(endpoint, handle);
+        tern_wait(endpoint, &handle, nullptr);
     }
 
     tern_endpoint_t* endpoint_ = nullptr;
@@ -204,13 +211,15 @@ public:
     explicit Handles(std::span<Request> requests)
         : requests_(requests), many_(requests.size() > few ? requests.size() : 0) {
         tern_request_t** handle = data();
+        tern_endpoint_t* endpoint = nullptr;
         for (const Request& request : requests) {
             *handle++ = request.handle_;
-            if (!request.active()) continue;
-            if (endpoint_ != nullptr && endpoint_ != request.endpoint_)
-                throw Error(TERN_ERR_ARGUMENT, "the requests belong to different endpoints");
-            endpoint_ = request.endpoint_;
+            if (request.endpoint_ == endpoint || !request.active()) [[likely]]
+                continue;
+            if (endpoint != nullptr) refuse_mixed_endpoints();
+            endpoint = request.endpoint_;
         }
+        endpoint_ = endpoint;
     }
     Handles(const Handles&) = delete;
     ~Handles() {
@@ -258,10 +267,51 @@ struct Completion {
     if (handles.endpoint() != nullptr &&
         detail::check(tern_wait_any_for(handles.endpoint(), requests.size(), handles.data(),
                                         timeout.nanoseconds(), &done.index, &done.status),
-                      done.status))
+                      &done.status))
         return done;
     return std::nullopt;
 }
+
+// Requests of one endpoint that are only ever waited for together. It keeps bare handles, so when reused
+// it is the cheapest way to have many open. Its destructor waits for them all, after cancelling them if an
+// exception is unwinding the stack.
+class Batch {
+public:
+    Batch() = default;
+    Batch(const Batch&) = delete;
+    Batch& operator=(const Batch&) = delete;
+    ~Batch() {
+        if (count_ == 0) return;
+        if (std::uncaught_exceptions() > 0)
+            for (tern_request_t* handle : std::span(handles_).first(count_)) tern_cancel(endpoint_, handle);
+        tern_wait_all(endpoint_, count_, handles_.data(), nullptr);
+    }
+
+    [[gnu::always_inline]] void add(Request request) {
+        if (request.endpoint_ != endpoint_ || count_ == handles_.size()) [[unlikely]] {
+            if (!request.active()) return;
+            make_room(request.endpoint_);
+        }
+        handles_[count_++] = std::exchange(request.handle_, nullptr);
+    }
+
+    // Leaves the batch empty, and throws the first error among its requests.
+    void wait_all() {
+        if (count_ != 0)
+            detail::check(tern_wait_all(endpoint_, std::exchange(count_, 0), handles_.data(), nullptr));
+    }
+
+private:
+    [[gnu::noinline]] void make_room(tern_endpoint_t* endpoint) {
+        if (count_ != 0 && endpoint != endpoint_) detail::refuse_mixed_endpoints();
+        if (count_ == handles_.size()) handles_.resize(2 * count_ + 16);
+        endpoint_ = endpoint;
+    }
+
+    tern_endpoint_t* endpoint_ = nullptr;
+    std::vector<tern_request_t*> handles_;
+    std::size_t count_ = 0;
+};
 
 // ---- Endpoints ----
 
@@ -337,7 +387,7 @@ public:
         Status status{};
         detail::check(tern_recv(handle_, std::ranges::data(values), detail::byte_length(values), source,
                                 filter.tag, filter.mask, &status),
-                      status);
+                      &status);
         return status;
     }
 

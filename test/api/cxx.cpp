@@ -212,6 +212,35 @@ TEST(cxx_waits_for_any_and_all_of_few_or_many) {
     }
 }
 
+TEST(cxx_a_batch_is_reusable_and_ends_its_requests) {
+    Two two;
+    const std::vector<int> numbers = counting(100);
+    std::vector<int> values(numbers.size());
+    const auto start = [&](tern::Batch& batch) {
+        for (int& value : values) batch.add(two.receiver.ireceive(tern::one(value = 0), two.from));
+        batch.add({});
+    };
+    const auto send_all = [&] {
+        for (const int& number : numbers) two.sender.send(tern::one(number), two.to);
+    };
+    const auto give_up = [&] {
+        tern::Batch batch;
+        start(batch);
+        batch.add(two.sender.isend("text", two.to, Tag{1}, tern::Mode::synchronous));
+    };
+    CHECK_THROWS(give_up(), "different endpoints");
+    {
+        tern::Batch batch;
+        start(batch);
+        send_all();
+        batch.wait_all();
+        CHECK(values == numbers);
+        start(batch);
+        send_all();
+    }
+    CHECK(values == numbers);
+}
+
 TEST(cxx_requests_of_two_endpoints_are_not_waited_for_together) {
     Two two;
     int value = 0;
