@@ -22,7 +22,8 @@
 #include <vector>
 
 // The inline namespace keeps these names apart from the library's own, when it is linked statically.
-namespace tern::inline api {
+namespace tern {
+inline namespace api {
 
 using Status = tern_status_t;
 using Address = tern_address_t;
@@ -462,4 +463,5 @@ private:
     End end_;
 };
 
-} // namespace tern::inline api
+} // namespace api
+} // namespace tern
