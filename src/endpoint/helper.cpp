@@ -65,7 +65,8 @@ bool Helper::program_is_away() {
 
 void Helper::sleep(Watch& watch) {
     if (hub_ != nullptr) watch.descriptors.push_back(hub_->listener());
-    if (sleep_until(watch.until, signal_, watch.descriptors) && hub_ != nullptr) hub_->answer_door();
+    if (sleep_until(watch.until, signal_, watch.descriptors) && hub_ != nullptr && !hub_->answer_door())
+        sleep_until(std::min(watch.until, Clock::now() + look), signal_, {});
 }
 
 } // namespace tern

@@ -50,6 +50,9 @@ enum class Stage : std::uint8_t {
     complete,
 };
 
+// Who retires a request. Only the program's go on the completed queue.
+enum class Owner : std::uint8_t { program, blocking_call, nobody };
+
 struct IndexEntry;
 
 using RequestHook =
@@ -76,7 +79,7 @@ struct alignas(64) Request : tern_request, tern_message, RequestHook {
         Role role;
         Stage stage;
         std::int8_t result = TERN_OK;
-        bool detached = false;
+        Owner owner = Owner::program;
         bool synchronous = false;
         bool cancelling = false;
         bool indexed = false;

@@ -22,9 +22,10 @@ public:
     // The request is in no list, and has its result.
     void complete(Request& request) {
         request.state.stage = Stage::complete;
-        if (request.state.detached) [[unlikely]]
-            return release(request);
-        completed_.push_back(request);
+        if (request.state.owner == Owner::program) [[likely]]
+            completed_.push_back(request);
+        else if (request.state.owner == Owner::nobody)
+            release(request);
     }
     void complete(Request& request, tern_result_t result) {
         request.state.result = static_cast<std::int8_t>(result);
@@ -34,13 +35,19 @@ public:
     Request* oldest_completed() { return completed_.empty() ? nullptr : &completed_.front(); }
 
     void retire(Request& request) {
-        unlink(request);
+        if (request.state.owner == Owner::program) unlink(request);
         release(request);
+    }
+
+    // Keeps a request out of reach of other threads, which may take anything on the completed queue.
+    static void hide(Request& request) {
+        if (request.complete()) unlink(request);
+        request.state.owner = Owner::blocking_call;
     }
 
     void detach(Request& request) {
         if (request.complete()) return retire(request);
-        request.state.detached = true;
+        request.state.owner = Owner::nobody;
     }
 
     // The request is in no list.

@@ -12,28 +12,36 @@ void Protocol::tick() {
     handles_.for_each([this](const Request& request) { depend_on(request.peer); });
     outbox_.for_each([this](const Backlog& backlog) { depend_on(backlog.peer->id); });
 
+    if (std::exchange(depends_on_anyone_, false)) watch_anyone();
     for (Peer* peer : std::exchange(watched_, {})) {
         peer->watched = false;
         if (!peer->lost) transports_.watch(peer->id, peer->transport());
+        if (peer->inflow != nullptr) depend_on(peer->id);
     }
     if (shm::Hub* hub = transports_.hub()) hub->tick();
     credit_.tick();
     transports_.flush();
 }
 
-// One living peer is enough to keep an any-source receive hopeful, so only one is watched.
 void Protocol::depend_on(PeerId source) {
     if (source == any_source) {
-        const auto cannot_send = [this](PeerId id) {
-            return lost_.contains(id) || directory_[id].id() == transports_.own().id();
-        };
-        while (first_alive_ < job_size_ && cannot_send(PeerId{first_alive_})) ++first_alive_;
-        if (first_alive_ == job_size_) return;
-        source = PeerId{first_alive_};
+        depends_on_anyone_ = true;
+    } else if (Peer& watched = peer(source); !watched.watched) {
+        watched.watched = true;
+        watched_.push_back(&watched);
     }
-    Peer& watched = peer(source);
-    if (!watched.watched) watched_.push_back(&watched);
-    watched.watched = true;
+}
+
+// One living peer is enough to keep an any-source receive hopeful, so one is watched; and many more for each
+// that is lost, so that a job that has died does not time out a rank at a time.
+void Protocol::watch_anyone() {
+    constexpr std::size_t more_for_each_loss = 16;
+    std::size_t wanted = 1 + more_for_each_loss * lost_.size();
+    for (std::uint32_t rank = 0; rank < job_size_ && wanted != 0; ++rank) {
+        if (lost_.contains(PeerId{rank}) || PeerId{rank} == self()) continue;
+        depend_on(PeerId{rank});
+        --wanted;
+    }
 }
 
 bool Protocol::hopeless(PeerId source) const {
@@ -101,7 +109,7 @@ void Protocol::fail_receives(Peer& peer) {
 
 void Protocol::cancel_attached_sends() {
     handles_.for_each([this](Request& request) {
-        if (request.state.role == Role::send && !request.state.detached) cancel(request);
+        if (request.state.role == Role::send && request.state.owner != Owner::nobody) cancel(request);
     });
 }
 

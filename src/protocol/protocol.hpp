@@ -315,6 +315,7 @@ private:
     [[gnu::cold]] Peer& connect(PeerId id);
 
     // loss.cpp
+    void watch_anyone();
     void fail_sends(Peer& peer);
     void fail_receives(Peer& peer);
 
@@ -337,7 +338,7 @@ private:
     std::uint64_t activity_ = 0;
     std::uint32_t barrier_rounds_ = 0; // a bit each
     std::vector<Peer*> watched_;
-    std::uint32_t first_alive_ = 0; // every other peer before this one is lost
+    bool depends_on_anyone_ = false;
 };
 
 } // namespace tern

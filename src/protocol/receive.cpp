@@ -157,6 +157,7 @@ bool Protocol::on_opening(Peer& sender, RecordHeader header, Bytes payload) {
 
     request->moved = 0;
     sender.inflow = request;
+    depend_on(sender.id);
     credit_.spend(sender, opening->length);
     return fill(sender, *request, payload);
 }

@@ -96,10 +96,10 @@ void Channel::try_enter_ring() {
         line = inbox.lines_taken++;
         attach_line(*segment_, line, true);
     }
-    append(inbox, RecordKind::shm_enter, ring, line);
     ring_ = &segment_->rings[ring];
-    writer_ = {};
+    writer_.enter(*ring_);
     stem_ = {};
+    append(inbox, RecordKind::shm_enter, ring, line);
 }
 
 // A ring with no room for the last record is in use after all.
@@ -108,6 +108,15 @@ void Channel::leave_ring() {
         return;
     ring_ = nullptr;
     inbox_load_ = 0;
+}
+
+void Channel::disconnect() {
+    ring_ = nullptr;
+    reply_ = {};
+    trays_ = {};
+    segment_.reset();
+    process_ = 0;
+    buried_ = true;
 }
 
 void Channel::ring_bell() {

@@ -66,6 +66,7 @@ private:
     bool write_to_inbox(RecordHeader header, Bytes payload);
     void try_enter_ring();
     void leave_ring();
+    void disconnect();
 
     Ring* ring_ = nullptr;
     RingWriter writer_;
@@ -83,6 +84,7 @@ private:
     bool introduced_ = false;
     bool sends_by_ring_ = false; // whether the peer has a ring in this endpoint's segment
     bool condemned_ = false;
+    bool buried_ = false; // nothing more is taken from the peer
 };
 
 } // namespace tern::shm

@@ -96,7 +96,7 @@ Door::Door(const Address& owner)
     checked(listen(listener_.get(), SOMAXCONN), "listen on a Unix socket");
 }
 
-void Door::answer(const Descriptor& memory) const {
+bool Door::answer(const Descriptor& memory) const {
     Parcel parcel;
     cmsghdr* const rights = CMSG_FIRSTHDR(&parcel.message);
     *rights = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
@@ -113,6 +113,7 @@ void Door::answer(const Descriptor& memory) const {
         else if (key)
             send(caller.get(), &parcel.content, 1, MSG_NOSIGNAL);
     }
+    return errno != EMFILE && errno != ENFILE;
 }
 
 void Door::silence() const {

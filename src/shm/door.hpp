@@ -19,7 +19,8 @@ public:
     // Readable when a caller waits.
     [[nodiscard]] int listener() const { return listener_.get(); }
     // Gives `memory` to everyone who waits. Any thread may, without the endpoint's lock.
-    void answer(const Descriptor& memory) const;
+    // False if that takes a descriptor, and there is none to be had.
+    [[nodiscard]] bool answer(const Descriptor& memory) const;
 
     // Readable once rung, until silenced.
     [[nodiscard]] int bell() const { return bell_.get(); }

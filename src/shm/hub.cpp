@@ -64,7 +64,7 @@ bool Hub::drain_inbox(std::size_t budget) {
         const RecordKind kind = record.header.kind();
         if (kind == RecordKind::shm_hello || kind == RecordKind::shm_from) {
             identify_sender(record);
-        } else if (inbox_sender_ != nullptr) {
+        } else if (inbox_sender_ != nullptr && !inbox_sender_->buried_) {
             finish_feed(*inbox_sender_);
             if (kind > RecordKind::shm_hello)
                 obey(*inbox_sender_, record.header, record.payload);
@@ -171,6 +171,14 @@ bool Hub::advance(Call& call) {
         }
         if (!channel.segment_) condemn(channel, exited);
     } catch (const Error& error) {
+        // A shortage, as of descriptors, may pass.
+        const Time now = Clock::now();
+        if (error.result() == TERN_ERR_SYSTEM && call.gives_up == never) {
+            call.gives_up = now + context_.settings.peer_timeout;
+            context_.log(LogLevel::warn, "{}; trying again to reach rank {}", error.what(),
+                         static_cast<std::uint32_t>(channel.peer_));
+        }
+        if (error.result() == TERN_ERR_SYSTEM && now < call.gives_up) return false;
         condemn(channel, fmt::format("is out of reach: {}", error.what()));
     }
     return true;
@@ -187,6 +195,7 @@ void Hub::bury(Channel& channel, std::string_view fate) {
     drain_inbox(whole_ring);
     finish_feed(channel);
     sink_.lose(channel.peer_, fate);
+    channel.disconnect();
 }
 
 void Hub::tick() {
@@ -200,6 +209,14 @@ void Hub::tick() {
         feed.head_at_tick = feed.reader.head();
         feed.replied = false;
     }
+}
+
+bool Hub::answer_door() {
+    if (door_.answer(segment_.memory)) return true;
+    if (!door_was_stuck_.exchange(true))
+        Log::report(
+            "tern: a local peer is kept waiting, as this process has too many open files (see ulimit -n)\n");
+    return false;
 }
 
 void Hub::arm() {

@@ -15,6 +15,8 @@ class Hub {
 public:
     Hub(Context& context, const Address& own, RecordSink& sink);
 
+    [[nodiscard]] Segment& segment() const { return *segment_.mapping; }
+
     // Made on first use. It takes no record until the peer has answered its door.
     Channel& channel(PeerId peer);
 
@@ -52,8 +54,6 @@ public:
     // What a sleeper waits on. They change as doors are called at.
     void add_descriptors(std::vector<int>& descriptors) const;
 
-    std::atomic<bool>& attending() { return segment().attending; }
-
     // For the helper thread, which needs no lock for these. Peers take the endpoint for dead once the thread
     // that started the pulse stops it, or dies.
     void start_pulse() {
@@ -62,7 +62,8 @@ public:
     }
     void stop_pulse() { segment().pulse.unlock(); }
     [[nodiscard]] int listener() const { return door_.listener(); }
-    void answer_door() const { door_.answer(segment_.memory); }
+    // False if a caller could not be served, and so the listener is still readable.
+    bool answer_door();
 
 private:
     // A private ring that a peer writes.
@@ -78,6 +79,7 @@ private:
     struct Call {
         Channel* channel;
         Visit visit;
+        Time gives_up = never;
     };
 
     struct Sentence {
@@ -163,8 +165,6 @@ private:
     void condemn(Channel& channel, std::string fate);
     void bury(Channel& channel, std::string_view fate);
 
-    [[nodiscard]] Segment& segment() const { return *segment_.mapping; }
-
     boost::container::static_vector<Feed, Segment::ring_count> feeds_;
     Bytes awaited_;
     std::size_t lag_ = 0;
@@ -177,6 +177,7 @@ private:
     RecordSink& sink_;
     Door door_;
     std::atomic<bool> beating_ = false;
+    std::atomic<bool> door_was_stuck_ = false;
     std::unordered_map<EndpointId, Channel> channels_;
     Channel* inbox_sender_ = nullptr;
     std::deque<Call> calls_;

@@ -13,7 +13,7 @@
 
 namespace tern::shm {
 
-// Counts bytes from the ring's first use.
+// Counts the bytes that a writer has passed. It never repeats, even from one ring to the writer's next.
 using Position = std::uint64_t;
 
 inline std::atomic_ref<std::uint64_t> flag_at(std::byte* place) {
@@ -68,6 +68,13 @@ inline RecordHeader header_at(const std::byte* place, std::uint32_t word) {
 // Holds no pointer, so that the writers of an inbox can share one. All zeros is its first state.
 class RingWriter {
 public:
+    // Moves to a zeroed ring that has no reader yet, at the start of an even lap.
+    void enter(Ring& ring) {
+        constexpr Position two_laps = 2 * Ring::capacity;
+        tail_ = limit_ = stale_until_ = (tail_ / two_laps + 1) * two_laps;
+        ring.consumed = tail_;
+    }
+
     [[nodiscard]] Position tail() const { return tail_; }
 
     // Whether records of this many bytes, and the flag after them, fit.
@@ -149,7 +156,7 @@ struct Record {
 
 class RingReader {
 public:
-    explicit RingReader(Ring& ring) : ring_(&ring) {}
+    explicit RingReader(Ring& ring) : ring_(&ring), head_(ring.consumed / Ring::slot * Ring::slot) {}
 
     [[nodiscard]] Ring& ring() const { return *ring_; }
     [[nodiscard]] const std::byte* slot() const { return ring_->at(head_); }
@@ -188,8 +195,8 @@ private:
     static constexpr std::size_t report_every = Ring::capacity / 8;
 
     Ring* ring_;
-    Position head_ = 0;
-    Position next_report_ = report_every;
+    Position head_;
+    Position next_report_ = head_ + report_every;
 };
 
 } // namespace tern::shm

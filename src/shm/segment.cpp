@@ -52,7 +52,10 @@ SegmentMapping map_segment(const Descriptor& memory, std::uint64_t key) {
 }
 
 void discard(Segment::PrivateRing& ring) {
-    checked(madvise(&ring, sizeof ring, MADV_REMOVE), "free the pages of an idle ring");
+    // Pages that the program has locked cannot be freed.
+    if (madvise(&ring, sizeof ring, MADV_REMOVE) == 0) return;
+    ring.consumed = 0;
+    ring.bytes.fill({});
 }
 
 } // namespace tern::shm

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include <atomic>
 #include <thread>
 
 using namespace tern::test;
@@ -66,6 +67,37 @@ ON_EVERY_PATH(another_thread_can_cancel_what_one_waits_for) {
         tern_cancel(pair.receiver, request);
     });
     CHECK_EQ(pair.received(request).result, TERN_CANCELLED);
+}
+
+ON_EVERY_PATH(reaping_never_takes_another_threads_blocking_call) {
+    constexpr int messages = 50;
+    std::atomic<int> received = 0;
+    const std::jthread blocked([&] {
+        for (int count = 0; count < messages; ++count, ++received)
+            tern_recv(pair.receiver, nullptr, 0, pair.from, 0, TERN_EXACT_TAG, nullptr);
+    });
+    int reaped = 0;
+    for (int sent = 0; sent < messages; ++sent) {
+        CHECK_OK(tern_send(pair.sender, nullptr, 0, pair.to, 0, 0));
+        for (std::size_t count = 0; received <= sent; reaped += static_cast<int>(count))
+            tern_reap(pair.receiver, 1, timeout(100us), nullptr, &count);
+    }
+    CHECK_EQ(reaped, 0);
+}
+
+TEST(a_sender_that_falls_silent_within_an_eager_message_is_found_dead) {
+    const OwnedEndpoint receiver = open_endpoint("udp", {"TERN_PEER_TIMEOUT=500ms"});
+    const OwnedEndpoint sender =
+        open_endpoint("udp", {"TERN_PEER_TIMEOUT=500ms", "TERN_MTU=1500", "TERN_FAULTS=drop=9..1000000"});
+    const std::vector<std::byte> out(60000);
+    std::vector<std::byte> in(out.size());
+    tern_request_t* receive = nullptr;
+    tern_request_t* send = nullptr;
+    CHECK_OK(tern_irecv(receiver.get(), in.data(), in.size(), TERN_ANY_SOURCE, 0, TERN_ANY_TAG, nullptr,
+                        &receive));
+    CHECK_OK(tern_isend(sender.get(), out.data(), out.size(), add_peer(sender.get(), receiver.get()), 0, 0,
+                        nullptr, &send));
+    CHECK_EQ(tern_wait_for(receiver.get(), &receive, patience, nullptr), TERN_ERR_PEER_LOST);
 }
 
 PAIR_CASE(a_null_handle_is_complete_and_empty, "self") {

@@ -1,5 +1,7 @@
 #include "protocol/cluster.hpp"
 
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 namespace {
@@ -59,6 +61,57 @@ TEST(order_holds_as_rings_run_out_and_are_evicted) {
     nodes.settle();
     CHECK_EQ(opened, shm::Segment::ring_count + 6);
     for (std::uint32_t rank = 1; rank <= senders; ++rank) expect_numbered(nodes[0], rank, next[rank]);
+}
+
+// In a ping-pong every record takes the reply line, and the ring's head never moves.
+TEST(a_line_record_cannot_overtake_by_way_of_an_evicted_ring) {
+    constexpr std::uint32_t senders = 8;
+    Cluster nodes(senders + 1);
+    for (std::uint32_t rank = 1; rank <= senders; ++rank)
+        for (int trip = 0; trip < 50; ++trip)
+            for (const auto& [from, to] : {std::pair{rank, 0U}, std::pair{0U, rank}}) {
+                nodes[to].post(from, {});
+                nodes[from].send(to, {});
+                nodes.settle();
+            }
+    nodes.tick();
+    nodes[0].protocol.tick();
+    std::vector<std::uint64_t> next(senders + 1);
+    for (std::uint32_t rank = 1; rank <= senders; ++rank) {
+        nodes[rank].poll();
+        send_numbered(nodes, rank, next[rank], 40);
+    }
+    nodes.settle();
+    CHECK_EQ(nodes[0].context.stats.shm_rings_opened, 2 * senders);
+    for (std::uint32_t rank = 1; rank <= senders; ++rank) expect_numbered(nodes[0], rank, next[rank]);
+}
+
+TEST(a_dead_peers_memory_is_let_go_and_a_locked_ring_is_cleared) {
+    Cluster nodes(2);
+    std::uint64_t next = 0;
+    send_numbered(nodes, 1, next, 100);
+    nodes.settle();
+    shm::Segment& segment = nodes[0].hub().segment();
+    CHECK_EQ(syscall(SYS_mlock, &segment.rings[0], 1), 0);
+    CHECK(nodes[0].hub().channel(PeerId{1}).segment() != nullptr);
+    nodes.kill(1);
+    nodes.tick();
+    CHECK(nodes[0].hub().channel(PeerId{1}).segment() == nullptr);
+    CHECK(std::ranges::all_of(segment.rings[0].bytes, [](std::byte byte) { return byte == std::byte{}; }));
+}
+
+TEST(a_shortage_of_descriptors_only_delays_a_first_message) {
+    Cluster nodes(2);
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    const rlimit none{0, limit.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &none);
+    const Request& send = nodes[1].send(0, {});
+    nodes[1].protocol.poll_local();
+    setrlimit(RLIMIT_NOFILE, &limit);
+    CHECK(!send.complete());
+    nodes.settle();
+    CHECK(succeeded(send));
 }
 
 TEST(what_a_peer_sent_before_it_died_is_delivered) {

@@ -78,7 +78,7 @@ std::string describe_nearest(std::span<const Want> wants, UnexpectedQueue& messa
 std::vector<Want> wants_of(const Purpose& purpose, Protocol& protocol) {
     std::vector<Want> wants;
     const auto add = [&wants](const Request& request) {
-        if (request.complete() || request.state.detached) return;
+        if (request.complete() || request.state.owner == Owner::nobody) return;
         const std::uint64_t mask = request.state.stage == Stage::posted ? request.mask : TERN_EXACT_TAG;
         wants.push_back({{request.tag, mask, request.peer}, &request});
     };
