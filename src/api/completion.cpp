@@ -117,6 +117,11 @@ tern_result_t tern_test_any(tern_endpoint_t* endpoint, size_t count, tern_reques
 
         tern_result_t first_error = TERN_OK;
         for (tern_request_t*& request : handles) {
+            if (!is_over(request)) [[unlikely]] {
+                first_error =
+                    report(TERN_ERR_ARGUMENT, "requests holds the same request twice; all are now retired");
+                request = nullptr;
+            }
             const tern_result_t result = retire_handle(endpoint, request, statuses, first_error == TERN_OK);
             if (result < 0 && first_error == TERN_OK) [[unlikely]]
                 first_error = result;

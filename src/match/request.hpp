@@ -48,6 +48,7 @@ enum class Stage : std::uint8_t {
     offered, // its payload is still with the sender
     // All
     complete,
+    retired,
 };
 
 // Who retires a request. Only the program's go on the completed queue.

@@ -36,6 +36,7 @@ public:
 
     void retire(Request& request) {
         if (request.state.owner == Owner::program) unlink(request);
+        request.state.stage = Stage::retired;
         release(request);
     }
 

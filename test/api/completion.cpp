@@ -100,6 +100,14 @@ TEST(a_sender_that_falls_silent_within_an_eager_message_is_found_dead) {
     CHECK_EQ(tern_wait_for(receiver.get(), &receive, patience, nullptr), TERN_ERR_PEER_LOST);
 }
 
+PAIR_CASE(a_request_that_is_listed_twice_is_retired_once, "self") {
+    tern_request_t* const send = pair.isend(8);
+    std::array twice{send, send};
+    CHECK_EQ(tern_wait_all(pair.sender, 2, twice.data(), nullptr), TERN_ERR_ARGUMENT);
+    CHECK_CONTAINS(tern_error_message(), "twice");
+    CHECK(pair.irecv(8, 1) != pair.irecv(8, 2));
+}
+
 PAIR_CASE(a_null_handle_is_complete_and_empty, "self") {
     std::array<tern_request_t*, 2> none{};
     std::array<tern_status_t, 2> statuses{{{.length = 1}, {.length = 1}}};
