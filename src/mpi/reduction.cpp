@@ -14,7 +14,7 @@ constexpr MPI_Count shared_work_min = 16 << 10;
 constexpr MPI_Count crowded_shared_work_min = 32 << 10;
 
 // A long array is reduced a segment at a time, of this many bytes for each rank, to stay in the cache.
-constexpr MPI_Count segment_bytes = 256 << 10;
+constexpr MPI_Count segment_bytes = 128 << 10;
 
 struct Range {
     MPI_Count first;
@@ -199,7 +199,8 @@ bool shares_work(const Team& team, const Operation& operation, MPI_Count count) 
 void for_each_segment(const Team& team, const Operation& operation, MPI_Count count, auto visit) {
     if (operation.type().size == 0) return;
     const bool is_short = count * operation.type().size <= segment_bytes;
-    const MPI_Count step = is_short ? count : (segment_bytes / operation.type().size + 1) * team.size;
+    const MPI_Count step =
+        is_short ? count : std::max<MPI_Count>(segment_bytes / operation.type().size, 1) * team.size;
     for (MPI_Count first = 0; first < count; first += step) visit(first, std::min(step, count - first));
 }
 
