@@ -114,7 +114,7 @@ private:
             bool progressed = protocol_.poll_local();
             if (networked) progressed |= poll_networks_in_turn();
             if (progressed && ready()) return true;
-            if (lock_.wanted()) [[unlikely]]
+            if (lock_.wanted() || (hub != nullptr && hub->is_calling())) [[unlikely]]
                 break;
             if (hub != nullptr) progressed ? hub->fall_behind() : hub->anticipate();
             if (!progressed) relax();
