@@ -1,22 +1,11 @@
 // The calls that wait for, test, cancel and retire requests.
 #include "api/entry.hpp"
 
-#include "protocol/wording.hpp"
-
 using namespace tern;
 using namespace tern::api;
 
 [[gnu::noinline]] void tern::api::explain(Endpoint& endpoint, const Request& request) {
-    const Protocol& protocol = endpoint.protocol();
-    if (request.result() == TERN_ERR_PEER_LOST)
-        return void(report(request.result(), protocol.explain_loss(request.peer)));
-    const std::string message =
-        fmt::format("a message of {} bytes from rank {}, with {},", request.length,
-                    static_cast<std::uint32_t>(request.peer), describe_tag(request.tag));
-    report(request.result(),
-           request.result() == TERN_ERR_TRUNCATED
-               ? fmt::format("{} was truncated to the receive's {} bytes", message, request.capacity)
-               : message + " arrived early, and there was no memory to keep it");
+    report(request.result(), endpoint.protocol().explain(request));
 }
 
 namespace {

@@ -4,6 +4,8 @@
 #include "base/pool.hpp"
 #include "match/request.hpp"
 
+#include <functional>
+
 namespace tern {
 
 class Requests {
@@ -25,7 +27,7 @@ public:
         if (request.state.owner == Owner::program) [[likely]]
             completed_.push_back(request);
         else if (request.state.owner == Owner::nobody)
-            release(request);
+            end_unseen(request);
     }
     void complete(Request& request, tern_result_t result) {
         request.state.result = static_cast<std::int8_t>(result);
@@ -47,14 +49,25 @@ public:
     }
 
     void detach(Request& request) {
-        if (request.complete()) return retire(request);
+        if (request.complete()) {
+            unlink(request);
+            return end_unseen(request);
+        }
         request.state.owner = Owner::nobody;
     }
 
     // The request is in no list.
     void release(Request& request) { pool_.release(request); }
 
+    // Hears of a failure that the program has no handle to learn of.
+    std::function<void(const Request&)> on_unseen_failure;
+
 private:
+    [[gnu::noinline]] void end_unseen(Request& request) {
+        if (request.result() < 0 && on_unseen_failure) on_unseen_failure(request);
+        release(request);
+    }
+
     Pool<Request> pool_;
     RequestList completed_;
 };

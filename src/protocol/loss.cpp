@@ -1,5 +1,6 @@
 // How requests end when their peer dies, or their own endpoint closes.
 #include "protocol/protocol.hpp"
+#include "protocol/wording.hpp"
 
 namespace tern {
 
@@ -56,6 +57,15 @@ std::string Protocol::explain_loss(PeerId peer) const {
     return fmt::format("{} {}", describe(peer),
                        loss != lost_.end() ? loss->second
                                            : "is closing its endpoint, and never received the message");
+}
+
+std::string Protocol::explain(const Request& request) const {
+    if (request.result() == TERN_ERR_PEER_LOST) return explain_loss(request.peer);
+    const std::string fate = request.result() == TERN_ERR_TRUNCATED
+                                 ? fmt::format("was truncated to the receive's {} bytes", request.capacity)
+                                 : "arrived early, and there was no memory to keep it";
+    return fmt::format("a message of {} bytes from rank {}, with {}, {}", request.length,
+                       static_cast<std::uint32_t>(request.peer), describe_tag(request.tag), fate);
 }
 
 void Protocol::lose(PeerId id, std::string_view reason) {

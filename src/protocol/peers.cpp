@@ -14,6 +14,9 @@ Protocol::Protocol(Context& context, Reach reach)
       transports_(context, reach, *this, *this, [this] { return sends_long_messages(); }),
       credit_(context, outbox_, allowance_of(transports_.own()), reach.job_size), job_size_(reach.job_size) {
     peers_.reserve(reach.job_size);
+    requests_.on_unseen_failure = [this](const Request& request) {
+        context_.log(LogLevel::error, "a request that the program had given up failed: {}", explain(request));
+    };
 }
 
 Protocol::~Protocol() = default;

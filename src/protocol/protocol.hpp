@@ -158,6 +158,8 @@ public:
     [[nodiscard]] bool hopeless(PeerId source) const;
     // Why a request from or to this peer, or from any source, ended in TERN_ERR_PEER_LOST.
     [[nodiscard]] std::string explain_loss(PeerId peer) const;
+    // Why a request failed.
+    [[nodiscard]] std::string explain(const Request& request) const;
     // "rank 3 on host b".
     [[nodiscard]] std::string describe(PeerId peer) const;
     // Set by an endpoint whose launcher knows the hosts' names.

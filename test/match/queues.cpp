@@ -148,6 +148,22 @@ TEST(deep_queues_match_in_reverse) {
     }
 }
 
+TEST(a_detached_request_that_fails_is_heard_of_whichever_comes_first) {
+    Requests requests;
+    int heard = 0;
+    requests.on_unseen_failure = [&](const Request&) { ++heard; };
+    for (const tern_result_t result : {TERN_OK, TERN_CANCELLED, TERN_ERR_TRUNCATED}) {
+        Request& early = new_receive(requests, {});
+        requests.detach(early);
+        requests.complete(early, result);
+        Request& late = new_receive(requests, {});
+        requests.complete(late, result);
+        requests.detach(late);
+        CHECK_EQ(heard, result < 0 ? 2 : 0);
+    }
+    CHECK(requests.oldest_completed() == nullptr);
+}
+
 TEST(the_completed_queue_is_in_order_of_completion_and_omits_detached_requests) {
     Requests requests;
     std::array<Request*, 3> started{};
