@@ -21,7 +21,7 @@ public:
     void start(const Channel& channel, Time now) {
         if (&channel == channel_ && now > asked_at_) note_send_cost(now - asked_at_);
         channel_ = &channel;
-        last_seen_ = now;
+        started_ = last_seen_ = now;
     }
 
     // Whether this isend belongs to the burst. Those that fit the open packet are not seen here.
@@ -29,7 +29,7 @@ public:
     bool joins(const Channel& channel, ReadClock now) {
         if (&channel != channel_) return false;
         asked_at_ = now();
-        if (asked_at_ - last_seen_ > (grown_ && may_hold() ? prompt() : back_to_back())) return false;
+        if (asked_at_ - last_seen_ > (grown_ && may_hold() ? allowance() : back_to_back())) return false;
         last_seen_ = asked_at_;
         grown_ = true;
         return true;
@@ -38,7 +38,7 @@ public:
     template <typename ReadClock>
     void end(ReadClock now) {
         if (grown_) {
-            const bool late = now() - last_seen_ > prompt();
+            const bool late = now() - last_seen_ > allowance();
             lateness_ = std::clamp(lateness_ + (late ? late_cost : -1), 0, 4 * late_cost);
         }
         channel_ = nullptr;
@@ -50,6 +50,11 @@ private:
     [[nodiscard]] Duration back_to_back() const { return std::clamp<Duration>(send_cost_, 5us, 100us); }
     [[nodiscard]] Duration prompt() const { return 8 * back_to_back() - 20us; }
 
+    // A long burst gains more from being held, and is slower to come back: an MPI frees its requests first.
+    [[nodiscard]] Duration allowance() const {
+        return prompt() + std::min<Duration>(last_seen_ - started_, 500us);
+    }
+
     // It follows the cheapest recent send, since any one may have been interrupted.
     void note_send_cost(Duration cost) { send_cost_ = std::min(cost, back_to_back() * 9 / 8); }
 
@@ -57,6 +62,7 @@ private:
     static constexpr int late_cost = 4;
 
     const Channel* channel_ = nullptr;
+    Time started_;
     Time last_seen_;
     Time asked_at_;
     Duration send_cost_{};
