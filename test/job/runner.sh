@@ -54,9 +54,10 @@ finishes() { wait "$started" || fail "status $? from the command in the backgrou
 says() { for pattern; do grep -Eq -e "$pattern" output || fail "the output lacks /$pattern/"; done; }
 never_says() { for pattern; do ! grep -Eq -e "$pattern" output || fail "the output has /$pattern/"; done; }
 
-# Besides the suite's own lines, the output has at most this many.
+# Besides the suite's own lines, the output has at most this many. Now and then mpirun loses a harmless
+# race with its own child, and says so.
 remarks_at_most() {
-    (($(grep -Evc '^(ok |under way$)' output) <= $1)) || fail "more than $1 lines of remarks"
+    (($(grep -Evc '^(ok |under way$)|plm:rsh: Warning: setpgid' output) <= $1)) || fail "more than $1 lines of remarks"
 }
 
 # await SECONDS PATTERN: until the command in the background prints it.
