@@ -3,6 +3,8 @@
 #include "mpi/buffered.hpp"
 #include "mpi/entry.hpp"
 
+#include <boost/icl/interval_map.hpp>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -18,8 +20,11 @@ constexpr Context world_context = 0;
 constexpr Context self_context = 2;
 
 std::atomic<std::uint64_t> next_context = 4;
-std::mutex mutex; // guards `created`
+std::mutex mutex; // guards the next two
 std::map<Context, Comm> created;
+
+// Requests outlive their communicators. Neighbours with one handler merge, so this stays small.
+boost::icl::interval_map<std::uint64_t, std::uintptr_t> handlers_of_freed;
 
 // The predefined communicators are not usable until MPI_Init.
 [[maybe_unused]] const bool closed_at_first = (close_communicators(), true);
@@ -68,11 +73,12 @@ const Comm& intercommunicator(MPI_Comm handle) {
     return comm;
 }
 
-MPI_Comm communicator_of(Context context) {
-    if (context == world_context) return MPI_COMM_WORLD;
+void blame(Failure& failure, Context context) {
     const std::lock_guard lock(mutex);
-    const auto found = created.find(context);
-    return found != created.end() ? found->second.handle() : MPI_COMM_SELF;
+    failure.comm = context == world_context ? MPI_COMM_WORLD : MPI_COMM_SELF;
+    failure.handler = reinterpret_cast<MPI_Errhandler>(handlers_of_freed(context));
+    if (const auto found = created.find(context); found != created.end())
+        failure.comm = found->second.handle();
 }
 
 void open_communicators() {
@@ -114,6 +120,9 @@ void destroy_communicator(MPI_Comm handle) {
     comm.labels.delete_attributes(handle);
     drop_attached_buffer(comm.context);
     const std::lock_guard lock(mutex);
+    const std::uint64_t first = comm.context;
+    handlers_of_freed.set({boost::icl::interval<std::uint64_t>::right_open(first, first + 2),
+                           number(comm.error_handler.load())});
     created.erase(Context{comm.context});
 }
 

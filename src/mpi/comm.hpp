@@ -85,8 +85,8 @@ inline Comm& communicator(MPI_Comm handle) {
 
 const Comm& intercommunicator(MPI_Comm handle);
 
-// MPI_COMM_SELF if the communicator has been freed.
-MPI_Comm communicator_of(Context context);
+// Directs a failure to the error handler of a context's communicator, even one that has been freed.
+void blame(Failure& failure, Context context);
 
 void open_communicators();
 void close_communicators();

@@ -78,12 +78,15 @@ MPI_Errhandler valid(MPI_Errhandler handler) {
     return is_fatal(handler) || handler == MPI_ERRORS_RETURN ? handler : ErrorHandler::from(handler).handle();
 }
 
+void call_handler(MPI_Errhandler handler, MPI_Comm handle, int code, const std::string& message) {
+    if (is_fatal(handler)) abort_job(is_standard(code) && code != MPI_SUCCESS ? code : 1, message);
+    if (handler != MPI_ERRORS_RETURN) ErrorHandler::from(handler).function(&handle, &code);
+}
+
 void call_handler(MPI_Comm handle, int code, const std::string& message) {
     const Comm* comm = find_communicator(handle);
     if (!comm) comm = find_communicator(handle = MPI_COMM_SELF);
-    const MPI_Errhandler handler = comm ? comm->error_handler.load() : MPI_ERRORS_ARE_FATAL;
-    if (is_fatal(handler)) abort_job(is_standard(code) && code != MPI_SUCCESS ? code : 1, message);
-    if (handler != MPI_ERRORS_RETURN) ErrorHandler::from(handler).function(&handle, &code);
+    call_handler(comm ? comm->error_handler.load() : MPI_ERRORS_ARE_FATAL, handle, code, message);
 }
 
 // Exceptions from the program's own callbacks pass through.
@@ -126,7 +129,10 @@ int report_exception(const char* call, MPI_Comm comm) {
         fmt::format("{}: {}: {}", call, class_texts[is_standard(failure.code) ? failure.code : MPI_ERR_OTHER],
                     failure.message);
     last_failure = failure;
-    call_handler(failure.comm ? failure.comm : comm, failure.code, failure.message);
+    if (failure.handler)
+        call_handler(failure.handler, MPI_COMM_NULL, failure.code, failure.message);
+    else
+        call_handler(failure.comm ? failure.comm : comm, failure.code, failure.message);
     return failure.code;
 }
 

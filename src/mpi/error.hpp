@@ -18,7 +18,8 @@ namespace tern::mpi {
 struct Failure {
     int code;
     std::string message;
-    MPI_Comm comm = nullptr; // whose handler applies, if the call's arguments do not tell
+    MPI_Comm comm = nullptr;          // whose handler applies, if the call's arguments do not tell
+    MPI_Errhandler handler = nullptr; // the one that it had, if that communicator has been freed
 };
 
 [[noreturn, gnu::cold]] void throw_failure(int code, fmt::string_view format, fmt::format_args arguments);

@@ -156,15 +156,15 @@ Operation::Operation(MPI_Op op, MPI_Datatype type) : handle_(type), type_(commit
 
 bool Operation::commutes() const { return !user_ || user_->commutes; }
 
-// The program's function writes over its right operand.
+// The program's function writes over its right operand. Operands are never swapped: a function that
+// commutes may still break ties by position, and partners must get the same bits.
 void Operation::combine_by_user(const std::byte* left, const std::byte* right, std::byte* result,
                                 MPI_Count count) const {
-    if (result == left && !commutes()) {
+    if (result == left) {
         Temporary saved(*this, count);
         copy(elements(left, count), elements(saved.data(), count));
         return combine_by_user(saved.data(), right, result, count);
     }
-    if (result == left) std::swap(left, right);
     copy(elements(right, count), elements(result, count));
     MPI_Datatype type = handle_;
     if (user_->large_function) return user_->large_function(at(left, 0), result, &count, &type);

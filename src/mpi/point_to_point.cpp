@@ -26,11 +26,19 @@ MPI_Request start_request(const Buffer& data, const auto& peer) {
 }
 
 // `begin` is given the request each time it is started.
-MPI_Request persistent_request(const Buffer& data, auto begin) {
+MPI_Request persistent_request(const Buffer& data, Context home, auto begin) {
     auto request = std::make_unique<Request>();
     request->active = false;
-    request->start = [begin, keeps_type = data.scattered ? data.scattered->shared_from_this()
-                                                         : nullptr](Request& started) { begin(started); };
+    request->start = [begin, home,
+                      keeps_type =
+                          data.scattered ? data.scattered->shared_from_this() : nullptr](Request& started) {
+        try {
+            begin(started);
+        } catch (Failure& failure) {
+            blame(failure, home);
+            throw;
+        }
+    };
     return Request::publish(std::move(request));
 }
 
@@ -95,7 +103,7 @@ void persistent_send(const void* address, MPI_Count count, MPI_Datatype type, in
     required(handle, "request");
     const Buffer data = buffer(address, count, type);
     const Destination to = destination(communicator(comm), rank, tag, flags_of(mode));
-    *handle = persistent_request(data, [=]([[maybe_unused]] Request& request) {
+    *handle = persistent_request(data, to.home, [=]([[maybe_unused]] Request& request) {
         if constexpr (mode == Mode::buffered)
             buffered_send(data, to);
         else
@@ -171,7 +179,8 @@ MPI_SIZED_FUNCTION(Recv_init, void* address, MPI_Count count, MPI_Datatype type,
     required(handle, "request");
     const Buffer data = buffer(address, count, type);
     const Source from = source(communicator(comm), rank, tag);
-    *handle = persistent_request(data, [=](Request& request) { request.transfers.emplace_back(data, from); });
+    *handle = persistent_request(data, from.home,
+                                 [=](Request& request) { request.transfers.emplace_back(data, from); });
 }
 
 MPI_SIZED_FUNCTION(Sendrecv, const void* out, MPI_Count out_count, MPI_Datatype out_type, int to, int out_tag,

@@ -3,6 +3,7 @@
 
 #include "mpi/entry.hpp"
 
+#include <algorithm>
 #include <mutex>
 
 namespace tern::mpi {
@@ -11,9 +12,30 @@ std::atomic<bool> receives_are_orphaned = false;
 
 namespace {
 
+// A freed, scattered receive that is unmatched at MPI_Finalize. Only tern_finalize can tell whether a message
+// will come, and it leaves no status. So the message lands on a packed copy of what the buffer holds, which
+// is right to unpack whatever the message's length.
+struct LateReceive {
+    Buffer buffer;
+    TypeRef type;
+    Source from;
+    std::vector<std::byte> before;
+    std::vector<std::byte> landing;
+
+    void post() {
+        before.resize(buffer.bytes);
+        buffer.pack(before.data());
+        landing = before;
+        tern_request_t* request = nullptr;
+        start_receive({landing.data(), landing.size()}, from, &request);
+        check(tern_detach(endpoint, &request));
+    }
+};
+
 struct Orphans {
     std::mutex mutex;
     std::vector<Transfer> receives;
+    std::vector<LateReceive> late_receives;
     std::vector<Transfer> sends;
     std::size_t sends_after_sweep = 0;
 };
@@ -101,8 +123,23 @@ void deliver_orphaned_receives() {
 void finish_orphans() {
     Orphans& all = orphans();
     sweep(all.sends, TERN_FOREVER);
-    for (Transfer& receive : all.receives) receive.withdraw();
     deliver_orphaned_receives();
+    // Withdrawn from the last and posted from the first, so that none takes an earlier one's message.
+    std::ranges::sort(all.receives, std::greater{},
+                      [](const Transfer& receive) { return receive.posting().order; });
+    for (Transfer& receive : all.receives) {
+        LateReceive late{receive.buffer(), receive.type(), receive.posting().from};
+        receive.withdraw();
+        if (receive.outcome().result == TERN_CANCELLED) all.late_receives.push_back(std::move(late));
+    }
+    deliver_orphaned_receives();
+    std::ranges::reverse(all.late_receives);
+    for (LateReceive& late : all.late_receives) late.post();
+}
+
+void deliver_late_receives() {
+    for (const LateReceive& late : std::exchange(orphans().late_receives, {}))
+        if (late.landing != late.before) late.buffer.unpack(late.landing);
 }
 
 MPI_FUNCTION(Start, MPI_Request* handle) {

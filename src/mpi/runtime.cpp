@@ -103,6 +103,7 @@ static void finalize() {
     finish_buffered_sends();
     finish_orphans();
     check(tern_finalize(std::exchange(endpoint, nullptr)));
+    deliver_late_receives();
     close_communicators();
     phase = Phase::after;
 }

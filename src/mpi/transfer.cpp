@@ -53,7 +53,9 @@ Failure failure_of(const Outcome& outcome) {
         message = fmt::format("rank {} sent {} bytes {}, but the buffer holds only {}", outcome.data,
                               outcome.length, what, std::uint32_t(number(outcome.context)));
     }
-    return {error_class(outcome.result), message, communicator_of(home)};
+    Failure failure{error_class(outcome.result), message};
+    blame(failure, home);
+    return failure;
 }
 
 void fail(const Outcome& outcome) { throw failure_of(outcome); }
@@ -74,6 +76,8 @@ Transfer::Transfer(const Buffer& from, const Destination& to, Copy copy) : buffe
 }
 
 Transfer::Transfer(const Buffer& to, const Source& from) : buffer_(to), outcome_(no_peer_outcome) {
+    static std::atomic<std::uint64_t> posted = 0;
+    if (to.scattered) posting_ = {from, ++posted};
     if (from.peer != MPI_PROC_NULL) start_receive(to.scattered ? stage(true) : to, from, &request_);
 }
 
@@ -91,6 +95,7 @@ Transfer& Transfer::operator=(Transfer&& other) noexcept {
     std::swap(buffer_, other.buffer_);
     std::swap(staging_, other.staging_);
     std::swap(type_, other.type_);
+    std::swap(posting_, other.posting_);
     std::swap(outcome_, other.outcome_);
     return *this;
 }
@@ -136,6 +141,7 @@ void exchange(const Buffer& out, const Destination& to, const Buffer& in, const 
     Transfer sending(out, to, copy);
     Outcome received;
     receive_any(in, from, received);
+    if (from.peer == MPI_PROC_NULL) flush_sends(); // there may be no other native wait
     sending.poll(TERN_FOREVER);
     conclude(sending.outcome(), MPI_STATUS_IGNORE);
     conclude(received, status);

@@ -125,6 +125,12 @@ inline bool is_plain(const Buffer& buffer, int peer) { return !buffer.scattered 
 
 enum class Copy : bool { if_scattered, always };
 
+// What it takes to post a receive again.
+struct Posting {
+    Source from;
+    std::uint64_t order;
+};
+
 // Takes any buffer and peer, and owns the packed copy, if one is needed.
 class Transfer {
 public:
@@ -142,6 +148,9 @@ public:
     [[nodiscard]] bool is_staged() const { return staging_ != nullptr; }
     [[nodiscard]] bool must_unpack() const { return type_ != nullptr; }
     [[nodiscard]] std::size_t bytes() const { return buffer_.bytes; }
+    [[nodiscard]] const Posting& posting() const { return posting_; } // only if it must unpack
+    [[nodiscard]] const Buffer& buffer() const { return buffer_; }
+    [[nodiscard]] const TypeRef& type() const { return type_; }
 
     bool poll(std::int64_t timeout);     // whether it is complete
     void finish(const Outcome& outcome); // for a caller that has retired request() itself
@@ -155,6 +164,7 @@ private:
     Buffer buffer_;
     std::unique_ptr<std::byte[]> staging_;
     TypeRef type_;
+    Posting posting_{};
     Outcome outcome_ = empty_outcome;
 };
 

@@ -306,3 +306,21 @@ CASE(predefined_operations) {
     check_locations<double>(MPI_DOUBLE_INT);
     check_locations<long double>(MPI_LONG_DOUBLE_INT);
 }
+
+CASE(collective_ties_have_the_same_winner_on_every_rank) {
+    using Entry = std::array<int, 2>; // a score, and whose it is
+    const auto keep_best = [](void* left, void* right, int*, MPI_Datatype*) {
+        const Entry& challenger = *static_cast<Entry*>(left);
+        Entry& best = *static_cast<Entry*>(right);
+        if (challenger[0] > best[0]) best = challenger;
+    };
+    MPI_Op op = MPI_OP_NULL;
+    MPI_Op_create(keep_best, 1, &op);
+    const Entry own{7, rank};
+    Entry winner{};
+    MPI_Allreduce(own.data(), winner.data(), 1, MPI_2INT, op, comm);
+    Entry roots = winner;
+    MPI_Bcast(roots.data(), 1, MPI_2INT, 0, comm);
+    CHECK(winner == roots);
+    MPI_Op_free(&op);
+}

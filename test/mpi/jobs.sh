@@ -19,6 +19,8 @@ ends_badly() { fails mpi 2 --end "$1" && says "$2"; }
 
 define test_finalize_delivers ends_well outstanding 'all delivered'
 define test_finalize_delivers_over_udp over lossy_udp ends_well outstanding 'all delivered'
+define test_finalize_serves_freed_receives ends_well freed 'all delivered'
+define test_finalize_serves_freed_receives_over_udp over lossy_udp ends_well freed 'all delivered'
 define test_finalize_calls_back ends_well callback 'called back'
 define test_errors_are_fatal ends_badly bad_rank 'MPI_Send: invalid rank: the destination is 2, .* 0 to 1'
 define test_truncation_is_fatal ends_badly truncation 'MPI_Waitall: message truncated: .*8 bytes'

@@ -1,6 +1,9 @@
 // The standard's rules for sends, receives and requests. Each rank sends to the next in a ring.
 #include "job.hpp"
 
+#include <dlfcn.h>
+#include <tern/tern.h>
+
 #include <algorithm>
 #include <array>
 #include <climits>
@@ -357,4 +360,43 @@ CASE(threads_make_and_use_communicators_at_once) {
             MPI_Comm_free(&parents[thread]);
         });
     }
+}
+
+CASE(a_failed_start_goes_to_its_communicators_handler) {
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    const std::vector<int> out(1);
+    MPI_Request request = isend(out, 0, MPI_Bsend_init);
+    CHECK_REFUSED(MPI_Start(&request), MPI_ERR_BUFFER, "MPI_Buffer_attach");
+    MPI_Request_free(&request);
+}
+
+CASE(a_freed_communicators_handler_serves_its_requests) {
+    MPI_Comm copy = MPI_COMM_NULL;
+    MPI_Comm_dup(comm, &copy);
+    MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
+    const std::vector<int> out(2);
+    int in = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(&in, 1, MPI_INT, previous, 0, copy, &request);
+    MPI_Send(out.data(), 2, MPI_INT, next, 0, copy);
+    MPI_Comm_free(&copy);
+    CHECK_REFUSED(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE, "holds only 4");
+}
+
+// A send that is held for packing leaves at the next native wait. Only a clock could tell otherwise that
+// there was none, so this counts them.
+static thread_local int native_waits = 0;
+
+extern "C" [[gnu::visibility("default")]] tern_result_t
+tern_wait_all(tern_endpoint_t* endpoint, size_t count, tern_request_t** requests, tern_status_t* statuses) {
+    static const auto real = reinterpret_cast<decltype(&tern_wait_all)>(dlsym(RTLD_NEXT, "tern_wait_all"));
+    ++native_waits;
+    return real(endpoint, count, requests, statuses);
+}
+
+CASE(an_exchange_with_no_source_does_not_hold_its_send) {
+    const int before = native_waits;
+    MPI_Sendrecv(&rank, 1, MPI_INT, next, 0, nullptr, 0, MPI_INT, MPI_PROC_NULL, 0, comm, MPI_STATUS_IGNORE);
+    CHECK_GT(native_waits, before);
+    CHECK_EQ(receive(1, 0).front(), previous);
 }

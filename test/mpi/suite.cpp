@@ -36,6 +36,32 @@ void finalize_with_sends_outstanding() {
     MPI_Type_free(&scattered);
 }
 
+// The sender takes its time, so the receiver reaches MPI_Finalize with all of these unmatched. The first
+// message is shorter than its receive, and the last receive never gets one.
+void finalize_with_receives_freed() {
+    const std::vector<int> out = pattern(long_count, 1);
+    const std::vector counts{2, long_count, 0};
+    std::vector in(counts.size(), std::vector(2 * long_count, -1));
+    MPI_Datatype scattered = every_other_int(long_count);
+    if (rank == 0) {
+        usleep(200'000);
+        MPI_Ssend(out.data(), counts[0], MPI_INT, 1, 0, MPI_COMM_WORLD);
+        MPI_Send(out.data(), counts[1], MPI_INT, 1, 0, MPI_COMM_WORLD);
+    } else {
+        std::vector requests(in.size(), MPI_REQUEST_NULL);
+        for (std::size_t i = 0; i < in.size(); ++i)
+            MPI_Irecv(in[i].data(), 1, scattered, 0, 0, MPI_COMM_WORLD, &requests[i]);
+        for (const int i : {1, 0, 2}) MPI_Request_free(&requests[i]);
+    }
+    MPI_Type_free(&scattered);
+    MPI_Finalize();
+    if (rank == 0) return;
+    for (std::size_t i = 0; i < in.size(); ++i)
+        for (int at = 0; at < 2 * long_count; ++at)
+            CHECK_EQ(in[i][at], at % 2 == 0 && at / 2 < counts[i] ? out[at / 2] : -1);
+    std::puts("all delivered");
+}
+
 void truncate_in_waitall() {
     const std::vector<int> out = pattern(2, 1);
     int in = 0;
@@ -57,6 +83,7 @@ void call_at_finalize() {
 
 const std::map<std::string_view, void (*)()> endings{
     {"outstanding", finalize_with_sends_outstanding},
+    {"freed", finalize_with_receives_freed},
     {"truncation", truncate_in_waitall},
     {"callback", call_at_finalize},
     {"abort", [] { rank == 1 ? MPI_Abort(MPI_COMM_WORLD, 42) : MPI_Barrier(MPI_COMM_WORLD); }},
@@ -103,6 +130,8 @@ int main(int argc, char** argv) {
         endings.at(argv[2])();
     else if (rank == 0 || std::freopen("/dev/null", "w", stdout))
         status = unit::run(argc > 1 ? argv[1] : "*");
-    MPI_Finalize();
+    int finalized = 0;
+    MPI_Finalized(&finalized);
+    if (!finalized) MPI_Finalize();
     return status;
 }
