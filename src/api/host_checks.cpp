@@ -3,12 +3,12 @@
 #include "base/bytes.hpp"
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "base/locked_memory.hpp"
 #include "base/units.hpp"
 #include "boot/launcher.hpp"
 #include "endpoint/endpoint.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -17,12 +17,6 @@
 
 namespace tern::api {
 namespace {
-
-std::optional<std::size_t> locked_memory_limit() {
-    rlimit limit{};
-    checked(getrlimit(RLIMIT_MEMLOCK, &limit), "read the limit on locked memory");
-    return limit.rlim_cur == RLIM_INFINITY ? std::nullopt : std::optional<std::size_t>(limit.rlim_cur);
-}
 
 int cross_memory_error() {
     char source = 0;
@@ -54,7 +48,9 @@ std::size_t largest_socket_buffer() {
 } // namespace
 
 HostLimits HostLimits::read() {
-    return {locked_memory_limit(), api::cross_memory_error(), api::ptrace_scope(), largest_socket_buffer()};
+    const std::size_t locked = locked_memory_limit();
+    return {locked == SIZE_MAX ? std::nullopt : std::optional(locked), api::cross_memory_error(),
+            api::ptrace_scope(), largest_socket_buffer()};
 }
 
 Check check_locked_memory(const HostLimits& limits, std::size_t needed) {

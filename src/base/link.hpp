@@ -23,6 +23,7 @@ enum class RouteId : std::uint32_t {};
 struct Route {
     RouteId id;
     std::size_t mtu; // the longest datagram that the link knows no reason to refuse; at least Link::least_mtu
+    bool may_narrow = false; // the link has yet to learn the path, so only Link::least_mtu is safe unprobed
 };
 
 // Its bytes are `head` and then `body`, which may be empty. Either may be any memory.

@@ -17,7 +17,8 @@ void Engine::open_path(Peer& peer, std::size_t rail, const Contact& contact) {
     // A further rail has to answer before it is used.
     if (rail != 0 && !path.routed()) path.timeouts = Path::suspect_timeouts;
     path.route = route.id;
-    path.mtu = PathMtu(rails_[rail].traits.usual_mtu, std::min(route.mtu, send_pool_.buffer_size()));
+    const std::size_t trusted = route.may_narrow ? Link::least_mtu : rails_[rail].traits.usual_mtu;
+    path.mtu = PathMtu(trusted, std::min(route.mtu, send_pool_.buffer_size()));
     size_packets(peer);
 }
 

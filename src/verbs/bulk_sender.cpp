@@ -121,11 +121,25 @@ std::optional<Reply> BulkSender::admit(Job& job) {
     }
 }
 
+template <typename Predicate>
+void BulkSender::abandon_if(Predicate condemned) {
+    for (auto job = jobs_.begin();
+         (job = std::find_if(jobs_.begin(), jobs_.end(), condemned)) != jobs_.end();) {
+        if (job->posted_on != nullptr)
+            abandon(*job->posted_on);
+        else
+            finish(job, {Outcome::broken});
+    }
+}
+
 bool BulkSender::advance() {
+    const std::size_t before = jobs_.size();
     bool reaped = false;
     for (Outlet& outlet : outlets_) reaped |= outlet.used && reap(outlet);
+    // A dead adapter completes nothing, not even with an error.
+    abandon_if([&](const Job& job) { return !rails_[job.request.rail]->port().up(); });
     if (jobs_posted_ < jobs_.size()) start_waiting_jobs();
-    return reaped;
+    return jobs_.size() != before || reaped;
 }
 
 bool BulkSender::reap(Outlet& outlet) {
@@ -149,7 +163,7 @@ bool BulkSender::reap(Outlet& outlet) {
     return any;
 }
 
-// A job waits only for jobs that are posted, and those always end in a completion.
+// A job waits only for jobs that are posted, and those end in a completion or with their port.
 void BulkSender::start_waiting_jobs() {
     for (auto job = jobs_.begin(); job != jobs_.end() && jobs_posted_ < most_jobs_posted;) {
         if (job->posted_on != nullptr) {
@@ -245,26 +259,16 @@ void BulkSender::abandon(QueuePair& pair, std::uint64_t culprit) {
     }
 }
 
-template <typename Predicate>
-void BulkSender::abandon_if(Predicate condemned) {
-    for (auto job = jobs_.begin();
-         (job = std::find_if(jobs_.begin(), jobs_.end(), condemned)) != jobs_.end();) {
-        if (job->posted_on != nullptr)
-            abandon(*job->posted_on);
-        else
-            finish(job, {Outcome::broken});
-    }
-    advance();
-}
-
 void BulkSender::end_send(PeerId peer, Handle send) {
-    if (!jobs_.empty())
-        abandon_if([&](const Job& job) { return job.peer == peer && job.request.send == send; });
+    if (jobs_.empty()) return;
+    abandon_if([&](const Job& job) { return job.peer == peer && job.request.send == send; });
+    advance();
 }
 
 void BulkSender::forget(PeerId peer) {
     for (Job& job : jobs_) job.answers &= job.peer != peer;
     abandon_if([&](const Job& job) { return job.peer == peer; });
+    advance();
     for (Outlet& outlet : outlets_)
         if (Connection* connection = outlet.connections.find(peer)) ConnectionPool::close(*connection);
 }

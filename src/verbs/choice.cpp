@@ -153,14 +153,23 @@ void Choice::choose_best() {
     }
     if (ports.empty()) return;
 
+    // A RoCE port has a link-local GID even if nobody has set it up.
+    const auto unaddressed = [&](const Candidate& candidate) {
+        return on_ethernet(candidate.tables->attributes) &&
+               is_link_local(candidate.tables->choose_gid(settings_, 0).gid);
+    };
     const std::vector<unsigned> distances = boot::device_distances(devices);
     for (std::size_t i = 0; i < ports.size(); ++i) {
         ports[i]->report.distance = distances[i];
-        ports[i]->report.reason = "another is as fast and as near, or more so; TERN_DEVICES can name several";
+        ports[i]->report.reason =
+            unaddressed(*ports[i])
+                ? "it has only a link-local GID: give its interface an IP address"
+                : "another is as fast and as near, or more so; TERN_DEVICES can name several";
     }
-    Candidate* best = *std::ranges::min_element(ports, {}, [](const Candidate* candidate) {
+    Candidate* best = *std::ranges::min_element(ports, {}, [&](const Candidate* candidate) {
         const ibv_port_attr& port = candidate->tables->attributes;
-        return std::tuple(on_ethernet(port), -static_cast<int>(speed_of(port)), *candidate->report.distance);
+        return std::tuple(on_ethernet(port), unaddressed(*candidate), -static_cast<int>(speed_of(port)),
+                          *candidate->report.distance);
     });
     choose(*best,
            ports.size() == 1 ? "it is the only usable port" : "it is the nearest of the fastest ports");

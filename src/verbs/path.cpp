@@ -36,6 +36,17 @@ bool Paths::needs_record(const Path& path) const {
     return path.peer.lid != 0 && !in_one_subnet(port_.gid().gid, path.peer.gid);
 }
 
+// A subnet manager routes each of a port's LIDs differently.
+std::optional<Way> Paths::by_other_lids(const Path& path) const {
+    if (!traits_of(path.peer).several_lids || port_.tables().attributes.lmc == 0 ||
+        !in_one_subnet(port_.gid().gid, path.peer.gid))
+        return std::nullopt;
+    Way way = path.primary;
+    way.address.dlid ^= 1U;
+    way.address.src_path_bits ^= 1U;
+    return way;
+}
+
 void Paths::derive(Path& path) const {
     const Settings& settings = port_.context().settings;
     const Traits peer = traits_of(path.peer);
@@ -51,13 +62,7 @@ void Paths::derive(Path& path) const {
                        .traffic_class = static_cast<std::uint8_t>(settings.verbs_traffic_class)};
     }
     path.primary = {address, port_.partition().index};
-    path.alternate.reset();
-    // A subnet manager routes each of a port's LIDs differently.
-    if (peer.several_lids && port_.tables().attributes.lmc > 0) {
-        path.alternate = path.primary;
-        path.alternate->address.dlid |= 1U;
-        path.alternate->address.src_path_bits = 1;
-    }
+    path.alternate = by_other_lids(path);
     path.mtu = mtu_of_ends(path.peer);
     path.state = Path::State::known;
 }
@@ -93,7 +98,7 @@ void Paths::apply(Path& path, std::span<const ibv_sa_path_rec> records) const {
     for (const ibv_sa_path_rec& record : records)
         if (record.mtu >= IBV_MTU_256 && record.mtu < path.mtu) path.mtu = static_cast<ibv_mtu>(record.mtu);
     path.primary = way_from(records.front());
-    path.alternate = records.size() > 1 ? std::optional(way_from(records[1])) : std::nullopt;
+    path.alternate = records.size() > 1 ? std::optional(way_from(records[1])) : by_other_lids(path);
     path.state = Path::State::known;
     ++port_.context().stats.paths_resolved;
 }

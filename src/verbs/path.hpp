@@ -48,6 +48,10 @@ public:
     // It lasts as long as this table. Throws Error if that port can never be reached.
     Path& to(const VerbsContact& peer);
 
+    [[nodiscard]] bool awaits_record(const Path& path) const {
+        return path.state != Path::State::known && needs_record(path);
+    }
+
     // These advance a path as far as they can without waiting: until its ways are known, and then
     // until it also has an address handle.
     Readiness resolve(Path& path);
@@ -64,6 +68,7 @@ public:
 private:
     [[nodiscard]] bool needs_record(const Path& path) const;
     [[nodiscard]] ibv_mtu mtu_of_ends(const VerbsContact& peer) const;
+    [[nodiscard]] std::optional<Way> by_other_lids(const Path& path) const;
     void derive(Path& path) const;
     void apply(Path& path, std::span<const ibv_sa_path_rec> records) const;
     [[nodiscard]] Way way_from(const ibv_sa_path_rec& record) const;

@@ -1,7 +1,6 @@
 #include "verbs/pinned.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 namespace tern::verbs {
 
@@ -11,12 +10,6 @@ Region register_region(const Port& port, Bytes buffer, unsigned access) {
                                static_cast<int>(access)));
     if (region) ++port.context().stats.memory_registrations;
     return region;
-}
-
-std::size_t locked_memory_limit() {
-    rlimit limit{};
-    checked(::getrlimit(RLIMIT_MEMLOCK, &limit), "read the limit on locked memory");
-    return limit.rlim_cur;
 }
 
 PinnedPages::PinnedPages(const Port& port, std::size_t size) : pages_(nullptr, {size}) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bytes.hpp"
+#include "base/locked_memory.hpp"
 #include "verbs/port.hpp"
 
 namespace tern::verbs {
@@ -10,9 +11,6 @@ using Region = Owned<ibv_mr, ibv_dereg_mr>;
 
 // Null, with errno set, if the buffer cannot be registered.
 Region register_region(const Port& port, Bytes buffer, unsigned access);
-
-// RLIMIT_MEMLOCK, which every registration and every hardware queue counts against.
-std::size_t locked_memory_limit();
 
 // Pages of the library's own, registered for local use.
 class PinnedPages {

@@ -64,7 +64,7 @@ Route Rail::route(const Contact& contact) {
     const auto peer = std::bit_cast<VerbsContact>(contact);
     Path& path = paths_.to(peer);
     routes_.push_back({&path, queue_pair_of(peer)});
-    return {static_cast<RouteId>(routes_.size() - 1), bytes_in(path.mtu)};
+    return {static_cast<RouteId>(routes_.size() - 1), bytes_in(path.mtu), paths_.awaits_record(path)};
 }
 
 std::size_t Rail::send(RouteId route, std::span<const Datagram> datagrams) {

@@ -38,6 +38,16 @@ TEST(each_path_finds_its_mtu) {
     }
 }
 
+TEST(a_route_that_may_narrow_is_probed_upwards_without_loss) {
+    Simulation simulation;
+    const Port port{.hop_mtu = 1024, .may_narrow = true};
+    Host& a = simulation.add_host({}, 1, port);
+    Host& b = simulation.add_host({}, 1, port);
+    sweep_sizes(simulation, a, b);
+    CHECK_EQ(mtu_found(a, b), 1024);
+    CHECK_EQ(a.stats().mtu_reductions, 0);
+}
+
 TEST(packets_in_flight_survive_a_fall_of_the_mtu_and_it_rises_again) {
     Simulation simulation;
     Host& a = simulation.add_host({"TERN_FAULTS=loss=2%"}, 1, jumbo());

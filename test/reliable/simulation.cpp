@@ -50,7 +50,7 @@ public:
     Route route(const Contact& contact) override {
         if (Place::of(contact).node >= simulation_.nodes_.size()) fail(TERN_ERR_UNREACHABLE, "no such port");
         routes_.push_back(contact);
-        return {static_cast<RouteId>(routes_.size() - 1), port_.traits.mtu};
+        return {static_cast<RouteId>(routes_.size() - 1), port_.traits.mtu, port_.may_narrow};
     }
 
     std::size_t send(RouteId route, std::span<const Datagram> datagrams) override {

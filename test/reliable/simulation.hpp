@@ -17,6 +17,7 @@ struct Port {
     std::size_t send_limit = 64; // datagrams that it takes in one step
     bool cut = false;            // nothing passes, either way
     bool reports_down = false;
+    bool may_narrow = false;
     std::uint8_t identity = 0; // part of its contact
 
     std::size_t bytes_in = 0;

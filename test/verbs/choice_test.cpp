@@ -4,6 +4,8 @@
 
 #include <net/if.h>
 
+#include <filesystem>
+
 using namespace tern;
 using namespace tern::test;
 
@@ -47,6 +49,18 @@ TEST(the_fastest_active_port_is_the_default) {
     CHECK_CONTAINS(survey()[1].reason, "not active");
     CHECK_THROWS(Node(0, {"TERN_TRANSPORTS=verbs,udp", "TERN_DEVICES=model_0:2"}),
                  "model_0:2, but the port is not active");
+}
+
+TEST(a_roce_port_without_an_address_comes_last) {
+    model::rebuild(Profile::roce);
+    model::port(0, 1).speed = 128;
+    CHECK_EQ(chosen(), "model_0:1;");
+    for (model::GidSlot& slot : model::port(0, 1).gids)
+        if (slot.gid.raw[0] != 0xfe) slot = {};
+    CHECK_EQ(chosen(), "model_0:2;");
+    CHECK_CONTAINS(survey()[0].reason, "only a link-local GID");
+    model::port(0, 2).active = false;
+    CHECK_EQ(chosen(), "model_0:1;");
 }
 
 TEST(iwarp_is_passed_over_with_a_reason) {
@@ -138,6 +152,18 @@ TEST(pools_shrink_when_the_program_has_used_up_the_limit) {
     Node b(1);
     CHECK_LT(a.link().traits().capacity, b.link().traits().capacity);
     CHECK(passes(a, b) && passes(b, a));
+}
+
+TEST(cap_ipc_lock_lifts_the_limit_outside_user_namespaces) {
+    model::rebuild(Profile::infiniband);
+    first_host().has_ipc_lock = true;
+    const bool honoured = std::filesystem::read_symlink("/proc/self/ns/user") == "user:[4026531837]";
+    const LockedLimit limit(64 * KiB);
+    const Node capable(0);
+    const Node plain(1);
+    CHECK(!plain.adapters.mover);
+    CHECK_EQ(capable.adapters.mover != nullptr, honoured);
+    CHECK_EQ(capable.link().traits().capacity > plain.link().traits().capacity, honoured);
 }
 
 TEST(too_little_locked_memory_gives_the_limit_and_the_need) {

@@ -275,6 +275,15 @@ TEST(a_connection_takes_its_timeout_from_the_path_and_migrates) {
     }
 }
 
+TEST(a_single_path_record_leaves_the_other_lids_as_the_alternate) {
+    Two two({by_rc, "TERN_VERBS_PATHS=always"});
+    conditions().single_records = true;
+    eventually([&] { return two.start(MiB).finish() == MiB; });
+    conditions().unrouted_lid = static_cast<std::uint16_t>(model::port(1).lid + 1);
+    two.start(MiB).completes();
+    CHECK_EQ(conditions().migrations, 1);
+}
+
 TEST(a_message_stripes_over_the_rails) {
     for (const char* method : {by_rc, by_ud}) {
         Two two({method, both_ports});
@@ -315,6 +324,20 @@ TEST(a_rail_that_is_cut_loses_nothing_and_comes_back) {
                 return model::port(1).bytes_received != 0;
             });
         }
+    }
+}
+
+TEST(windows_posted_on_an_adapter_that_dies_move_to_another) {
+    for (const char* method : {by_rc, by_ud}) {
+        const Fresh fabric(Profile::infiniband);
+        conditions().hosts[0].adapter_count = conditions().hosts[1].adapter_count = 2;
+        Node a(0, {method, "TERN_DEVICES=model_0:1,model_1:1"});
+        Node b(1, {method, "TERN_DEVICES=model_0:1,model_1:1"});
+        conditions().hosts[0].adapters[0].hung = true;
+        Transfer transfer(a, b, MiB);
+        poll_until_bytes_flow();
+        model::raise(0, 1, IBV_EVENT_DEVICE_FATAL);
+        transfer.completes();
     }
 }
 

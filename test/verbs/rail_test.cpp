@@ -270,6 +270,15 @@ TEST(a_path_record_is_fetched_once_without_waiting_and_applied_whole) {
     CHECK_EQ(used.is_global, 0);
 }
 
+TEST(a_route_may_narrow_only_until_its_record_comes) {
+    model::rebuild(Profile::infiniband);
+    CHECK(!Pair().route.may_narrow);
+    Pair pair({"TERN_VERBS_PATHS=always"});
+    CHECK(pair.route.may_narrow);
+    pair.recovers();
+    CHECK(!pair.a.link().route(pair.b.link().contact()).may_narrow);
+}
+
 TEST(only_another_subnet_needs_a_path_record) {
     model::rebuild(Profile::infiniband);
     model::port(1).gids[0].gid.raw[7] = 1;

@@ -30,6 +30,7 @@ int poll_completions(ibv_cq* queue, int room, ibv_wc* completions) {
     Completions& shared = fabric().completions.at(queue->handle);
     if (shared.polled == shared.pushed) return 0;
     const Lock lock;
+    if (adapter_of(shared.opening).hung) return 0;
     if (shared.overrun) return -EOVERFLOW;
     int count = 0;
     while (count < room && shared.polled != shared.pushed) {

@@ -3,6 +3,7 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -69,8 +70,9 @@ int query_device(ibv_context* context, const ibv_query_device_ex_input* /*input*
 int Device::lock_memory(std::size_t bytes) const {
     rlimit limit{};
     ::getrlimit(RLIMIT_MEMLOCK, &limit);
-    const std::size_t most = std::min<std::size_t>(
-        limit.rlim_cur, conditions().hosts.at(fabric().openings.at(opening).host).locked_limit);
+    const Host& host = conditions().hosts.at(fabric().openings.at(opening).host);
+    const std::size_t most =
+        std::min<std::size_t>(host.has_ipc_lock ? SIZE_MAX : limit.rlim_cur, host.locked_limit);
     if (locked_on(opening) + in_whole_pages(bytes) > most) return errno = most == 0 ? EPERM : ENOMEM;
     locked_on(opening) += in_whole_pages(bytes);
     return 0;
@@ -91,6 +93,12 @@ bool read_event(int pipe, Event& event) { return ::read(pipe, &event, sizeof eve
 } // namespace model
 
 using namespace model;
+
+MODEL_EXPORT int capget(cap_user_header_t /*header*/, cap_user_data_t sets) {
+    const Lock lock;
+    sets[0] = {.effective = conditions().hosts.at(this_host()).has_ipc_lock ? 1U << CAP_IPC_LOCK : 0};
+    return 0;
+}
 
 MODEL_EXPORT ibv_device** ibv_get_device_list(int* count) {
     const Lock lock;
@@ -147,7 +155,8 @@ MODEL_EXPORT int ibv_close_device(ibv_context* context) {
 MODEL_EXPORT int ibv_query_device(ibv_context* context, ibv_device_attr* attributes) {
     const Adapter& adapter = Device::of(context).adapter();
     *attributes = {.max_qp_wr = deepest_queue,
-                   .device_cap_flags = adapter.profile == Profile::infiniband ? unsigned{IBV_DEVICE_AUTO_PATH_MIG} : 0U,
+                   .device_cap_flags =
+                       adapter.profile == Profile::infiniband ? unsigned{IBV_DEVICE_AUTO_PATH_MIG} : 0U,
                    .max_sge = most_segments,
                    .max_cqe = deepest_completion_queue,
                    .max_qp_rd_atom = adapter.profile == Profile::datagram ? 0 : 16,

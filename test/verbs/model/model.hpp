@@ -53,12 +53,14 @@ struct Adapter {
     int most_address_handles;
     std::uint32_t longest_message;
     std::array<Port, 2> ports;
+    bool hung; // its completion queues yield nothing
 };
 
 struct Host {
     unsigned adapter_count;
     std::array<Adapter, 2> adapters;
     std::size_t locked_limit; // applies beside RLIMIT_MEMLOCK, which root is not spared here
+    bool has_ipc_lock;        // what capget says, whoever runs the test; it lifts RLIMIT_MEMLOCK
 };
 
 // What the fabric is like, and what it has seen. Change it only while no other thread is in the model.
@@ -70,6 +72,7 @@ struct Conditions {
     ibv_mtu switch_mtu;         // only a path record reveals it
     std::uint16_t unrouted_lid; // the switches drop packets for it
     bool administrator_asleep;  // path queries wait
+    bool single_records;        // a path query gives no alternate
     bool tolerant;
 
     unsigned violations;

@@ -129,7 +129,7 @@ MODEL_EXPORT int rdma_resolve_route(rdma_cm_id* handle, int /*timeout*/) {
     alternate.slid = htobe16(from.lid);
     alternate.dlid = htobe16(to.lid);
     id.route.path_rec = id.records.data();
-    id.route.num_paths = several ? 2 : 1;
+    id.route.num_paths = several && !conditions().single_records ? 2 : 1;
     id.report(RDMA_CM_EVENT_ROUTE_RESOLVED);
     return 0;
 }
