@@ -52,6 +52,9 @@ AS_IF([test -n "$SANITIZER_FLAGS"],
           TERN_MISSING([a compiler with these sanitizers], [clang libclang-rt-dev])])
      CXXFLAGS=$user_CXXFLAGS])
 AS_IF([test -n "$SANITIZER_FLAGS"], [AC_DEFINE([TERN_SANITIZED], [1], [Define if a sanitizer must see every copy.])])
+# Clang warns of each "omp simd" loop that stays scalar, as all do under a sanitizer.
+AS_IF([$CXX --version | grep -q clang], [unvectorised_is_fine=-Wno-pass-failed])
+AC_SUBST([unvectorised_is_fine])
 AC_SUBST([SANITIZER_FLAGS])
 AC_SUBST([SANITIZERS], [${enable_sanitizers#no}])
 AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZER_FLAGS"])

@@ -100,6 +100,8 @@ TEST(a_dead_peers_memory_is_let_go_and_a_locked_ring_is_cleared) {
     CHECK(std::ranges::all_of(segment.rings[0].bytes, [](std::byte byte) { return byte == std::byte{}; }));
 }
 
+// The sanitizers need descriptors of their own.
+#ifndef TERN_SANITIZED
 TEST(a_shortage_of_descriptors_only_delays_a_first_message) {
     Cluster nodes(2);
     rlimit limit{};
@@ -113,6 +115,7 @@ TEST(a_shortage_of_descriptors_only_delays_a_first_message) {
     nodes.settle();
     CHECK(succeeded(send));
 }
+#endif
 
 TEST(what_a_peer_sent_before_it_died_is_delivered) {
     Cluster nodes(2);
