@@ -86,11 +86,11 @@ ON_EVERY_PATH(reaping_never_takes_another_threads_blocking_call) {
 }
 
 TEST(a_sender_that_falls_silent_within_an_eager_message_is_found_dead) {
+    const std::vector<std::byte> out(60000);
+    std::vector<std::byte> in(out.size());
     const OwnedEndpoint receiver = open_endpoint("udp", {"TERN_PEER_TIMEOUT=500ms"});
     const OwnedEndpoint sender =
         open_endpoint("udp", {"TERN_PEER_TIMEOUT=500ms", "TERN_MTU=1500", "TERN_FAULTS=drop=9..1000000"});
-    const std::vector<std::byte> out(60000);
-    std::vector<std::byte> in(out.size());
     tern_request_t* receive = nullptr;
     tern_request_t* send = nullptr;
     CHECK_OK(tern_irecv(receiver.get(), in.data(), in.size(), TERN_ANY_SOURCE, 0, TERN_ANY_TAG, nullptr,
