@@ -108,11 +108,9 @@ bool TransportSet::poll_networks(bool unused_too) {
     bool progressed = false;
     for (Fabric& fabric : fabrics_) {
         if (!fabric.used && !unused_too) continue;
+        // The network comes last: it flushes the mover's records, and nothing delays what it delivers.
+        if (fabric.mover) progressed |= fabric.mover->poll(Clock::now());
         progressed |= fabric.network->poll();
-        if (fabric.mover && fabric.mover->poll(Clock::now())) {
-            fabric.network->flush();
-            progressed = true;
-        }
     }
     return progressed;
 }
