@@ -92,7 +92,7 @@ enum class Mix { complete, native, both, other };
     std::uintptr_t bits = 0;
     std::uintptr_t borrows = 0; // its top bit is set by any handle that is predefined
 #pragma omp simd reduction(| : bits, borrows)
-    for (std::size_t i = 0; i < handles.size(); ++i) {
+    for (std::size_t i = 0; i < handles.size(); ++i) { // NOLINT(modernize-loop-convert): omp simd
         bits |= number(handles[i]);
         borrows |= number(handles[i]) - first_object_address;
     }
@@ -110,7 +110,8 @@ enum class Mix { complete, native, both, other };
     const std::size_t count = mix == Mix::complete && !outcomes ? 0 : handles.size();
     const tern_result_t result = tern_wait_all(endpoint, count, native(handles.data()), outcomes);
 #pragma omp simd
-    for (std::size_t i = 0; i < handles.size(); ++i) handles[i] = MPI_REQUEST_NULL;
+    for (std::size_t i = 0; i < handles.size(); ++i) // NOLINT(modernize-loop-convert): omp simd
+        handles[i] = MPI_REQUEST_NULL;
     return result;
 }
 

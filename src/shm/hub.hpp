@@ -45,7 +45,8 @@ public:
         for (; lag_ != 0; --lag_) relax();
     }
 
-    // Whether a poll makes system calls, to see if a peer has answered its door. That peer may need this core.
+    // Whether a poll makes system calls, to see if a peer has answered its door. That peer may need this
+    // core.
     [[nodiscard]] bool is_calling() const { return has_chores_; }
 
     // Several times a second: finds dead peers, and evicts idle rings.
