@@ -89,11 +89,15 @@ public:
             if (!progressed) patience_.note_fruitless_test();
             return false;
         }
+        // On a core shared with threads a short spin can pay. With ranks it only delays the one that is
+        // awaited.
         const bool crowded = patience_.crowded();
-        const int turns = !crowded ? turns_of_spin() : patience_.tries_short_spin() ? turns_of_spin() / 8 : 0;
-        const bool succeeded = spin(ready, turns);
-        if (crowded && turns != 0) patience_.note_short_spin(succeeded);
-        return succeeded || wait_slowly(Condition(ready), timeout, purpose);
+        if (!crowded || (!waiters_.empty() && patience_.tries_short_spin())) {
+            const bool succeeded = spin(ready, crowded ? turns_of_spin() / 8 : turns_of_spin());
+            if (crowded) patience_.note_short_spin(succeeded);
+            if (succeeded) return true;
+        }
+        return wait_slowly(Condition(ready), timeout, purpose);
     }
 
     // ---- Ending (closing.cpp) ----

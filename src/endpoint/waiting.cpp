@@ -49,7 +49,7 @@ bool Endpoint::lead(Waiter& self) {
         return self.ready();
     };
 
-    Time busy = Clock::now();
+    Time busy = self.start;
     for (std::uint64_t seen = protocol_.activity();;) {
         const std::uint64_t diagnosis_records = diagnosis_.records();
         const bool progressed = poll();
