@@ -1,8 +1,12 @@
 // The receiver's side of the protocol.
+#include "base/streaming_copy.hpp"
 #include "protocol/protocol.hpp"
 
 namespace tern {
 namespace {
+
+// So a message that long is a rendezvous, and all of it fits its buffer.
+static_assert(longer_than_cache > max_eager);
 
 RecordHeader header_of(const Request& message) { return {0, message.data, message.tag}; }
 
@@ -175,7 +179,9 @@ bool Protocol::fill(Peer& sender, Request& request, Bytes piece) {
     const std::size_t total =
         request.state.rendezvous ? std::min(request.length, request.capacity) : request.length;
     if (piece.size() > total - request.moved) return false;
-    if (request.moved < request.capacity)
+    if (total >= longer_than_cache && piece.size() >= shm::Ring::max_payload)
+        copy_past_cache(request.buffer + request.moved, piece);
+    else if (request.moved < request.capacity)
         copy_bytes(request.buffer + request.moved,
                    piece.first(std::min(piece.size(), request.capacity - request.moved)));
     request.moved += piece.size();
