@@ -15,7 +15,7 @@ namespace tern::shm {
 struct Trays {
     static constexpr std::uint32_t count = 8;
     // Up to this length a reader polls the ring's lines as they are written, which is as fast.
-    static constexpr std::size_t longest_for_ring = 16 * KiB;
+    static constexpr std::size_t longest_for_ring = 4 * KiB;
 
     alignas(4 * KiB) std::array<std::array<std::byte, Ring::max_payload>, count> payloads;
 };
