@@ -20,8 +20,10 @@ public:
     // An isend has just left by itself.
     void start(const Channel& channel, Time now) {
         if (&channel == channel_ && now > asked_at_) note_send_cost(now - asked_at_);
+        // One that joined the burst, but was not held, does not begin another.
+        if (&channel != channel_ || last_seen_ != asked_at_) started_ = now;
         channel_ = &channel;
-        started_ = last_seen_ = now;
+        last_seen_ = now;
     }
 
     // Whether this isend belongs to the burst. Those that fit the open packet are not seen here.

@@ -81,16 +81,16 @@ TEST(any_other_send_ends_a_burst) {
     CHECK_EQ(program.wait_after(0us), 0);
 }
 
+// From the start, when its messages still leave one by one.
 TEST(a_long_burst_may_come_back_later_and_still_be_held) {
     Program program;
-    program.come_back_promptly(4);
     for (int round = 0; round < 6; ++round) {
         std::uint64_t left = 0;
         for (int part = 0; part < 60; ++part) {
             left += program.send(program.b, 8);
             Simulation::skip(1us);
         }
-        CHECK_LT(left, 60);
+        if (round != 0) CHECK_LT(left, 60);
         program.wait_after(50us);
     }
 }
