@@ -21,6 +21,7 @@ void Protocol::tick() {
     }
     if (shm::Hub* hub = transports_.hub()) hub->tick();
     credit_.tick();
+    spills_.clear();
     transports_.flush();
 }
 

@@ -10,6 +10,7 @@
 #include "protocol/handles.hpp"
 #include "protocol/observer.hpp"
 #include "protocol/records.hpp"
+#include "protocol/spill_cache.hpp"
 #include "protocol/transport_set.hpp"
 
 namespace tern {
@@ -331,6 +332,7 @@ private:
     std::unordered_map<PeerId, std::string> lost_;
     Outbox outbox_;
     Handles handles_;
+    SpillCache spills_;
     Directory directory_;
     TransportSet transports_;
     CreditPool credit_;

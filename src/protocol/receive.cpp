@@ -32,7 +32,7 @@ void Protocol::make_room(Request& message) {
     message.buffer = message.nest.data();
     message.capacity = message.length;
     if (message.length <= message.nest.size()) return;
-    message.spill.reset(new (std::nothrow) std::byte[message.length]);
+    message.spill = spills_.acquire(message.length);
     message.buffer = message.spill.get();
     if (message.spill) return;
     message.capacity = 0;
@@ -49,7 +49,7 @@ void Protocol::make_room(Request& message) {
 // The message is in no list. Like deliver(), returns whether there is anything to flush.
 bool Protocol::drop(Request& message) {
     const bool posted = !message.state.rendezvous && credit_.unhold(message.length);
-    message.spill.reset();
+    if (message.spill) spills_.release(std::move(message.spill), message.length);
     requests_.release(message);
     return posted;
 }

@@ -6,6 +6,7 @@
 
 #include <boost/container/static_vector.hpp>
 
+#include <algorithm>
 #include <deque>
 #include <unordered_map>
 
@@ -26,7 +27,16 @@ public:
     template <typename Sink>
     bool poll(Sink& sink) {
         bool progressed = false;
-        for (Feed& feed : feeds_) progressed |= drain(feed, sink);
+        for (auto feed = feeds_.begin(); feed != feeds_.end(); ++feed) {
+            if (!drain(*feed, sink)) continue;
+            progressed = true;
+            // The program has what it wanted. Others' long messages would now be copied twice, so they stay
+            // in their rings, and go first next time.
+            if (awaited_.size() > Ring::packed_payload) {
+                std::rotate(feeds_.begin(), std::next(feed), feeds_.end());
+                break;
+            }
+        }
         if (std::uint32_t word = 0; inbox_.peek(word) || has_chores_) [[unlikely]]
             progressed |= poll_slowly();
         return progressed;
