@@ -120,7 +120,8 @@ test_info_explains_the_host() {
 
 test_info_reads_the_real_limits() {
     ulimit -S -l 48
-    succeeds with TERN_UDP_BUFFER=1GiB tern-info --check
+    # In a user namespace, not even root may pass that limit.
+    succeeds with TERN_UDP_BUFFER=1GiB unshare --map-root-user tern-info --check
     says 'locked memory: the limit is 48KiB' 'fix: sysctl -w net.core.rmem_max=1073741824'
 }
 
