@@ -2,6 +2,7 @@
 #include "../transfer.hpp"
 
 #include <poll.h>
+#include <sys/resource.h>
 
 #include <thread>
 
@@ -34,13 +35,21 @@ void idle_endpoint(Job& job) {
     CHECK_THAT(cpu_seconds() - before, <, 0.02);
 }
 
-// With more ranks than cores, a rank that spun would cost a whole time slice, milliseconds, at each hop.
+long context_switches() {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+// With more ranks than cores, a rank that spun would keep its core for a whole time slice, milliseconds, at
+// each hop. Other load on the host gives a lap more turns on the core, but makes none of them longer.
 template <typename Wait>
 void pass_token(const Job& job, Wait wait) {
     const std::size_t laps = 400 / static_cast<std::size_t>(job.size);
     circulate(job, {8});
     job.barrier();
     const double before = cpu_seconds();
+    const long switches_before = context_switches();
     for (std::uint64_t lap = 0; lap < laps; ++lap) {
         if (job.rank == 0) send(job, job.next(), {8, lap});
         Receive token(job, job.previous(), 8);
@@ -48,8 +57,9 @@ void pass_token(const Job& job, Wait wait) {
         token.verify(job.previous(), {8, lap});
         if (job.rank != 0) send(job, job.next(), {8, lap});
     }
-    const double microseconds_per_lap = (cpu_seconds() - before) * 1e6 / static_cast<double>(laps);
-    CHECK_THAT(microseconds_per_lap, <, 700 + 40 * job.size);
+    const long turns = std::max(context_switches() - switches_before, static_cast<long>(laps));
+    const double microseconds_per_turn = (cpu_seconds() - before) * 1e6 / static_cast<double>(turns);
+    CHECK_THAT(microseconds_per_turn, <, 700);
 }
 
 void token_ring(Job& job) {
