@@ -122,7 +122,7 @@ run_tests() {
     for name in $(compgen -A function test_) $(if full; then compgen -A function full_test_; fi); do
         for pattern in "${@:-*}"; do
             # shellcheck disable=SC2053
-            if [[ ${name#*test_} == $pattern ]]; then names+=("$name"); fi
+            if [[ ${name#*test_} == $pattern ]]; then names+=("$name") && break; fi
         done
     done
     scratch=$(mktemp -d)

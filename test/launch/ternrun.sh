@@ -176,8 +176,31 @@ test_ranks_see_a_terminal_if_there_is_one() {
 }
 
 test_loses_nothing_at_the_end_for_a_slow_terminal() {
-    script -qec 'ternrun -n 2 -l seq 5000' /dev/null | { sleep 0.3 && cat; } >output
-    lines 10000 '^\[[01]\] [0-9]+'
+    script -qec 'ternrun -n 1 -l seq 30000' /dev/null | { sleep 0.3 && tr -d '\r'; } >output
+    seq -f '[0] %g' 30000 | cmp - output
+}
+
+# Two lines are half read when a third finds the reader's pipe full. Their ends come while ternrun waits for it.
+test_keeps_lines_whole_for_a_slow_reader() {
+    writes() { printf %b "$2" >"/proc/$(<"pid$1")/fd/1"; }
+    all_stopped() { ! grep -q '^State:.[^T]' "/proc/$started"/task/*/status; }
+    mkfifo pipe gate
+    exec 3<>pipe 4<>gate
+    dd if=/dev/zero of=pipe oflag=nonblock 2>/dev/null || :
+    ternrun -n 3 -l sh -c 'exec <gate; echo $$ >pid$PMIX_RANK; read _' >pipe 3>&- 4>&- &
+    started=$!
+    soon test -s pid0 -a -s pid1 -a -s pid2
+    kill -STOP "$started"
+    soon all_stopped
+    writes 0 'one ' && writes 1 'two ' && writes 2 'three\n'
+    kill -CONT "$started"
+    sleep 0.5 # longer than ternrun waits for the end of a line
+    writes 0 'whole\n' && writes 1 'whole\n'
+    printf '\n\n\n' >&4
+    exec 5<pipe 3>&-
+    tr -d '\0' <&5 >output
+    finishes
+    prints '[0] one whole' '[1] two whole' '[2] three'
 }
 
 test_ends_when_its_reader_does() {

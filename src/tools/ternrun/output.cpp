@@ -16,9 +16,19 @@ namespace tern::run {
 namespace {
 
 constexpr std::size_t longest_line = 1 * MiB;
-constexpr std::size_t pipe_capacity = 64 * KiB;
+constexpr std::size_t longest_read = 128 * KiB; // more than a pipe or a terminal holds
 constexpr std::size_t stdio_block = 4 * KiB;
+constexpr std::size_t terminal_piece = 2 * KiB; // a terminal may cut a longer write, as a full pipe does
 constexpr auto prompt_delay = 200ms;
+constexpr auto cut_write_delay = 2s;
+
+// When to show the unfinished line that ends what was just read, unless more of it comes.
+Time time_to_show(std::size_t bytes_read) {
+    // stdio has cut it at the end of its buffer, and will go on.
+    if (bytes_read % stdio_block == 0) return never;
+    // The writer of a write that was cut needs a turn on a core before it can go on.
+    return Clock::now() + (bytes_read >= terminal_piece ? cut_write_delay : prompt_delay);
+}
 
 bool same_file(int first, int second) {
     struct stat one {};
@@ -116,10 +126,7 @@ void Output::run() {
             while (forward(*stream) && last_round) continue;
             if (last_round) release(*stream, stream->unfinished.size());
         }
-        const Time now = Clock::now();
-        for (Stream* stream : waiting_)
-            if (stream->release <= now) release(*stream, stream->unfinished.size());
-        std::erase_if(waiting_, [](const Stream* stream) { return stream->release == never; });
+        show_prompts();
 
         if (messages.empty()) continue;
         if (std::exchange(mid_line_[STDERR_FILENO], nullptr) != nullptr) write(STDERR_FILENO, "\n");
@@ -127,31 +134,42 @@ void Output::run() {
     }
 }
 
+// Time alone proves nothing: the rest of the line may have come while a slow reader held this thread up.
+void Output::show_prompts() {
+    for (Stream* stream : waiting_)
+        if (stream->release <= Clock::now() && !forward(*stream)) release(*stream, stream->unfinished.size());
+    std::erase_if(waiting_, [](const Stream* stream) { return stream->release == never; });
+}
+
 // False if there was nothing to read.
 bool Output::forward(Stream& stream) {
     if (!stream.source) return false;
-    std::array<char, pipe_capacity> bytes;
-    const ssize_t count = read(stream.source.get(), bytes.data(), bytes.size());
-    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
+    std::array<char, longest_read> bytes;
+    std::size_t length = 0;
+    ssize_t count = 0;
+    // A terminal gives only a part of what it holds at each read.
+    while (length < bytes.size() &&
+           (count = read(stream.source.get(), &bytes[length], bytes.size() - length)) > 0)
+        length += count;
+    if (length == 0 && count < 0 && errno == EAGAIN) return false;
     // Once nobody reads, the rank learns it as it would without a launcher.
-    if (count <= 0 || broken_[stream.destination]) {
+    if (length == 0 || broken_[stream.destination]) {
         release(stream, stream.unfinished.size());
         epoll_ctl(readiness_.get(), EPOLL_CTL_DEL, stream.source.get(), nullptr);
         stream.source = {};
         return false;
     }
 
-    const std::string_view fresh(bytes.data(), count);
+    const std::string_view fresh(bytes.data(), length);
     stream.unfinished += fresh;
     if (const std::size_t newline = fresh.rfind('\n'); newline != std::string_view::npos)
-        release(stream, stream.unfinished.size() - fresh.size() + newline + 1);
+        release(stream, stream.unfinished.size() - length + newline + 1);
     else if (stream.unfinished.size() >= longest_line)
         release(stream, stream.unfinished.size());
 
-    // A line that stdio cut at the end of its buffer will go on. One that the program flushed is a prompt.
-    const bool prompt = !stream.unfinished.empty() && fresh.size() % stdio_block != 0;
-    stream.release = prompt ? Clock::now() + prompt_delay : never;
-    if (prompt && std::ranges::find(waiting_, &stream) == waiting_.end()) waiting_.push_back(&stream);
+    stream.release = stream.unfinished.empty() ? never : time_to_show(length);
+    if (stream.release != never && std::ranges::find(waiting_, &stream) == waiting_.end())
+        waiting_.push_back(&stream);
     return true;
 }
 

@@ -42,6 +42,7 @@ private:
 
     Descriptor open_stream(unsigned rank, int destination);
     void run();
+    void show_prompts();
     bool forward(Stream& stream);
     void release(Stream& stream, std::size_t length);
     void write(int destination, std::string_view text);
