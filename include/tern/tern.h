@@ -81,6 +81,7 @@ tern_result_t tern_add_peer(tern_endpoint_t* endpoint, const tern_address_t* add
 typedef struct tern_peer_info {
     const char* transport; /* "self", "shm", "verbs" or "udp" */
     int same_host;         /* whether it could share memory with this endpoint */
+    int closed;            /* whether it is lost in a way that shows no failure: see tern_open(3) */
     char host[256];
 } tern_peer_info_t;
 
@@ -192,6 +193,12 @@ tern_result_t tern_cancel(tern_endpoint_t* endpoint, tern_request_t* request);
 
 /* Gives up the handle. The operation goes on, and closing the endpoint waits for such a send. */
 tern_result_t tern_detach(tern_endpoint_t* endpoint, tern_request_t** request);
+
+/* The same, and calls `callback` once when the operation ends: at once, later in any thread, or with
+ * TERN_CANCELLED when the endpoint is freed. It may call only tern_error_message and tern_abort. */
+typedef void (*tern_callback_t)(void* argument, const tern_status_t* status);
+tern_result_t tern_detach_then(tern_endpoint_t* endpoint, tern_request_t** request, tern_callback_t callback,
+                               void* argument);
 
 /* Moves whatever can move now. Never required: a helper thread does it while the program is away. */
 tern_result_t tern_progress(tern_endpoint_t* endpoint);

@@ -181,6 +181,20 @@ tern_result_t tern_detach(tern_endpoint_t* handle, tern_request_t** request) {
     });
 }
 
+tern_result_t tern_detach_then(tern_endpoint_t* handle, tern_request_t** request, tern_callback_t callback,
+                               void* argument) {
+    return entered(handle, [&](Endpoint& endpoint) {
+        required(callback, "callback");
+        Request& detached = static_cast<Request&>(required(required(request, "request"), "*request"));
+        endpoint.protocol().requests().detach(detached, [=, &endpoint](const Request& ended) {
+            const tern_status_t status = status_of(ended);
+            if (status.result < 0) explain(endpoint, ended);
+            callback(argument, &status);
+        });
+        *request = nullptr;
+    });
+}
+
 tern_result_t tern_progress(tern_endpoint_t* handle) {
     return entered(handle, [](Endpoint& endpoint) {
         endpoint.wait([] { return false; }, 0, {Purpose::Kind::any_completion});

@@ -89,6 +89,7 @@ tern_result_t tern_get_peer_info(tern_endpoint_t* handle, int peer, tern_peer_in
         const Address& address = protocol.address_of(id);
         required(info, "info").transport = name_of(*protocol.transports().choose(address));
         info->same_host = address.host == protocol.transports().own().host ? 1 : 0;
+        info->closed = protocol.has_closed(id) ? 1 : 0;
         copy_text(protocol.host_of(id), info->host);
     });
 }

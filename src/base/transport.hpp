@@ -19,6 +19,10 @@
 
 namespace tern {
 
+// The reasons for a loss that show no failure of the peer.
+inline constexpr const char* peer_closed = "closed its endpoint";
+inline constexpr const char* peer_absent = "has exited, or closed its endpoint"; // before any contact
+
 enum class Departure : std::uint8_t {
     now,      // a blocking send
     may_hold, // an isend, which may wait briefly for the rest of a burst

@@ -8,9 +8,9 @@ namespace {
 
 constexpr std::size_t first_capacity = 128;
 
-const char* describe_error(fid_cq* /*queue*/, int result, const void* /*data*/, char* text,
-                           std::size_t room) {
-    const char* name = tern_result_name(static_cast<tern_result_t>(result));
+const char* describe_error(fid_cq* /*queue*/, int result, const void* cause, char* text, std::size_t room) {
+    const char* name =
+        cause ? static_cast<const char*>(cause) : tern_result_name(static_cast<tern_result_t>(result));
     if (text == nullptr || room == 0) return name;
     static_cast<void>(std::snprintf(text, room, "%s", name));
     return text;
@@ -100,7 +100,20 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry* error, std::uint64_t /*flag
     error->olen = failed.overflow;
     error->err = error_code(failed.result);
     error->prov_errno = failed.result;
-    if (std::exchange(error->err_data_size, 0) == 0) error->err_data = nullptr;
+
+    if (failed.result == TERN_ERR_PEER_LOST) {
+        cause_ = std::move(losses_.front());
+        losses_.pop_front();
+    } else {
+        cause_ = tern_result_name(failed.result);
+    }
+    if (error->err_data_size == 0 || error->err_data == nullptr) {
+        error->err_data = cause_.data();
+    } else {
+        cause_.resize(std::min(cause_.size(), error->err_data_size - 1));
+        std::memcpy(error->err_data, cause_.c_str(), cause_.size() + 1);
+    }
+    error->err_data_size = cause_.size() + 1;
     completions_.pop_front();
     return 1;
 }

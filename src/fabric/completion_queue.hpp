@@ -5,6 +5,8 @@
 
 #include <boost/circular_buffer.hpp>
 
+#include <deque>
+
 namespace tern::fabric {
 
 struct Completion {
@@ -26,6 +28,9 @@ public:
         completions_.push_back(completion);
         watch_.changed();
     }
+
+    // Each completion with TERN_ERR_PEER_LOST comes after its cause, which becomes its err_data.
+    void explain_next_loss(std::string cause) { losses_.push_back(std::move(cause)); }
 
     int control(int command, void* argument) { return watch_.control(command, argument); }
 
@@ -54,6 +59,8 @@ private:
 
     boost::circular_buffer<Completion> completions_;
     Watch watch_;
+    std::deque<std::string> losses_;
+    std::string cause_; // of the error that was read last
 };
 
 } // namespace tern::fabric

@@ -64,7 +64,7 @@ Endpoint::~Endpoint() {
 }
 
 void Endpoint::Close::operator()(tern_endpoint_t* endpoint) const {
-    if (tern_close(endpoint) < 0) print_cause("error");
+    if (tern_close(endpoint) < 0) print("error", tern_error_message());
 }
 
 template <typename Target>
@@ -144,13 +144,6 @@ int Endpoint::arm() {
     int descriptor = -1;
     check(tern_arm(tern_.get(), &descriptor));
     return descriptor;
-}
-
-void Endpoint::explain_loss(int peer) {
-    if (!explained_losses_.insert(peer).second) return;
-    // Tern explains only the first failure of a batch. A probe for a tag that nobody sends fails anew.
-    tern_iprobe(tern_.get(), peer, UINT64_MAX, TERN_EXACT_TAG, nullptr);
-    print_cause("warning");
 }
 
 int Endpoint::get_name(void* address, std::size_t* length) {

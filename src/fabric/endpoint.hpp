@@ -1,9 +1,11 @@
-// A reliable datagram endpoint: one Tern endpoint. endpoint.cpp sets it up, and transfer.cpp moves messages.
+// A reliable datagram endpoint: one Tern endpoint.
+// endpoint.cpp sets it up, posting.cpp starts its operations, and completing.cpp ends them.
 #pragma once
 
 #include "fabric/address_vector.hpp"
 #include "fabric/completion_queue.hpp"
 #include "fabric/counter.hpp"
+#include "fabric/info.hpp"
 #include "fabric/operation.hpp"
 
 #include <rdma/fi_endpoint.h>
@@ -69,7 +71,9 @@ private:
 
     void finish(Operation& operation, const tern_status_t& status);
     void finish_part(Operation& operation, const tern_status_t& status);
-    [[gnu::cold]] void explain_loss(int peer);
+    [[gnu::cold]] bool fails_by_loss(Operation& operation, const tern_status_t& status);
+    [[gnu::cold]] bool has_closed(int peer);
+    [[gnu::cold]] std::string explain_loss(int peer);
     void abandon(Operation& operation, tern_result_t result);
     void report_send(std::uint64_t flags, void* context, tern_result_t result);
     void report_receive(const Operation& operation, const tern_status_t& status, std::uint64_t release);
@@ -103,5 +107,20 @@ private:
     std::deque<Operation*> waiting_;
     std::size_t least_free_space_ = 64;
 };
+
+inline Completion Endpoint::describe(const tern_status_t& status, std::uint64_t flags, void* context) const {
+    return {.entry{.op_context = context,
+                   .flags = (flags & kinds) | FI_RECV | (status.tag & data_bit ? FI_REMOTE_CQ_DATA : 0),
+                   .len = status.length,
+                   .data = status.data,
+                   .tag = status.tag & user_tag_bits},
+            .source = peers_.index_of(status.peer)};
+}
+
+inline void Endpoint::report_send(std::uint64_t flags, void* context, tern_result_t result) {
+    if (sending_.counter) sending_.counter->count(result);
+    if (flags & FI_COMPLETION || result != TERN_OK)
+        sending_.queue->push({.entry{.op_context = context, .flags = flags & roles}, .result = result});
+}
 
 } // namespace tern::fabric

@@ -28,12 +28,12 @@ int error_code(tern_result_t result) {
     }
 }
 
-void print_cause(const char* severity) {
-    static_cast<void>(std::fprintf(stderr, "tern: %s: %s\n", severity, tern_error_message()));
+void print(const char* severity, const char* cause) {
+    static_cast<void>(std::fprintf(stderr, "tern: %s: %s\n", severity, cause));
 }
 
 void fail(tern_result_t result) {
-    if (result != TERN_ERR_ARGUMENT) print_cause("error");
+    if (result != TERN_ERR_ARGUMENT) print("error", tern_error_message());
     refuse_because(error_code(result), tern_error_message());
 }
 

@@ -27,8 +27,8 @@ template <typename... Args>
 
 int error_code(tern_result_t result);
 
-// Prints the cause of this thread's last error from Tern, since an MPI shows only the code.
-[[gnu::cold]] void print_cause(const char* severity);
+// On standard error, since an MPI shows only the code.
+[[gnu::cold]] void print(const char* severity, const char* cause);
 
 [[noreturn, gnu::cold]] void fail(tern_result_t result);
 

@@ -1,6 +1,7 @@
 // What libfabric reports about a send or receive and Tern does not keep. It is the request's context.
 #pragma once
 
+#include <rdma/fabric.h>
 #include <tern/tern.h>
 
 #include <cstddef>
@@ -10,6 +11,12 @@
 
 namespace tern::fabric {
 
+// Among an operation's flags.
+inline constexpr std::uint64_t kinds = FI_MSG | FI_TAGGED;
+inline constexpr std::uint64_t roles = kinds | FI_SEND | FI_RECV;
+
+inline constexpr std::size_t bytes_to_track_a_copy = 256;
+
 struct Operation {
     void* context = nullptr;
     std::uint64_t flags = 0;     // the call's, with FI_SEND or FI_RECV and FI_MSG or FI_TAGGED
@@ -18,7 +25,7 @@ struct Operation {
     tern_request_t* request = nullptr; // null unless Tern has the operation
     int source = TERN_ANY_SOURCE;      // of a plain receive
     bool cancelled = false;
-    bool stranded = false;             // a receive whose source has gone, and that can only be cancelled
+    bool stranded = false;             // a receive whose source has closed, and that can only be cancelled
     std::unique_ptr<std::byte[]> copy; // of an injected message that could not leave at once
     Operation* next_free = nullptr;
 };

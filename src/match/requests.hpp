@@ -5,11 +5,22 @@
 #include "match/request.hpp"
 
 #include <functional>
+#include <unordered_map>
 
 namespace tern {
 
 class Requests {
 public:
+    // Hears how a detached request ends.
+    using Heir = std::function<void(const Request&)>;
+
+    ~Requests() {
+        for (auto& [request, heir] : heirs_) {
+            request->state.result = TERN_CANCELLED;
+            heir(*request);
+        }
+    }
+
     [[nodiscard]] bool has_spare() const { return pool_.has_spare(); }
 
     Request& start(Role role, Stage stage, PeerId peer, std::uint64_t tag, void* context) {
@@ -55,6 +66,10 @@ public:
         }
         request.state.owner = Owner::nobody;
     }
+    void detach(Request& request, Heir heir) {
+        heirs_.emplace(&request, std::move(heir));
+        detach(request);
+    }
 
     // The request is in no list.
     void release(Request& request) { pool_.release(request); }
@@ -64,12 +79,16 @@ public:
 
 private:
     [[gnu::noinline]] void end_unseen(Request& request) {
-        if (request.result() < 0 && on_unseen_failure) on_unseen_failure(request);
+        if (const auto heir = heirs_.extract(&request))
+            heir.mapped()(request);
+        else if (request.result() < 0 && on_unseen_failure)
+            on_unseen_failure(request);
         release(request);
     }
 
     Pool<Request> pool_;
     RequestList completed_;
+    std::unordered_map<Request*, Heir> heirs_;
 };
 
 } // namespace tern

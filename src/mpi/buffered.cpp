@@ -81,7 +81,7 @@ void detach(Context owner, void* address, auto* size) {
     if (auto quota = quotas().extract(owner)) {
         *static_cast<void**>(address) = quota.mapped().address;
         store_or_undefined(*size, quota.mapped().size);
-        for (Transfer& send : quota.mapped().sends) orphan(std::move(send)); // another thread's
+        for (Transfer& send : quota.mapped().sends) send.orphan(); // another thread's
     }
 }
 
@@ -107,7 +107,7 @@ void buffered_send(const Buffer& from, const Destination& to) {
 void drop_attached_buffer(Context communicator) {
     const std::lock_guard lock(mutex);
     if (auto quota = quotas().extract(communicator))
-        for (Transfer& send : quota.mapped().sends) orphan(std::move(send));
+        for (Transfer& send : quota.mapped().sends) send.orphan();
 }
 
 void finish_buffered_sends() {

@@ -18,11 +18,6 @@
 
 namespace tern::mpi {
 
-// A receive with a scattered datatype that was freed while active must be unpacked before the program
-// can learn, from any other call, that it is complete.
-[[gnu::visibility("hidden")]] extern std::atomic<bool> receives_are_orphaned;
-void deliver_orphaned_receives();
-
 // Errors go to the handler of a call's first communicator, or else to that of MPI_COMM_SELF.
 inline MPI_Comm first_communicator() { return MPI_COMM_SELF; }
 
@@ -38,8 +33,6 @@ template <typename Body, typename... Args>
 [[gnu::always_inline]] inline int enter(const char* call, Body body, Args... args) {
     try {
         body(args...);
-        if (receives_are_orphaned.load(std::memory_order_relaxed)) [[unlikely]]
-            deliver_orphaned_receives();
         return MPI_SUCCESS;
     } catch (...) {
         return report_exception(call, first_communicator(args...));

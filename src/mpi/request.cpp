@@ -3,56 +3,8 @@
 
 #include "mpi/entry.hpp"
 
-#include <algorithm>
-#include <mutex>
-
 namespace tern::mpi {
-
-std::atomic<bool> receives_are_orphaned = false;
-
 namespace {
-
-// A freed, scattered receive that is unmatched at MPI_Finalize. Only tern_finalize can tell whether a message
-// will come, and it leaves no status. So the message lands on a packed copy of what the buffer holds, which
-// is right to unpack whatever the message's length.
-struct LateReceive {
-    Buffer buffer;
-    TypeRef type;
-    Source from;
-    std::vector<std::byte> before;
-    std::vector<std::byte> landing;
-
-    void post() {
-        before.resize(buffer.bytes);
-        buffer.pack(before.data());
-        landing = before;
-        tern_request_t* request = nullptr;
-        start_receive({landing.data(), landing.size()}, from, &request);
-        check(tern_detach(endpoint, &request));
-    }
-};
-
-struct Orphans {
-    std::mutex mutex;
-    std::vector<Transfer> receives;
-    std::vector<LateReceive> late_receives;
-    std::vector<Transfer> sends;
-    std::size_t sends_after_sweep = 0;
-};
-
-// Never destroyed: a process that exits without MPI_Finalize must not wait for them.
-Orphans& orphans() {
-    static auto* const all = new Orphans;
-    return *all;
-}
-
-void sweep(std::vector<Transfer>& transfers, std::int64_t timeout) {
-    for (Transfer& transfer : transfers) {
-        if (transfer.poll(timeout) && transfer.outcome().result < 0)
-            abort_job(1, "a request that was freed has failed: " + failure_of(transfer.outcome()).message);
-    }
-    std::erase_if(transfers, [](const Transfer& transfer) { return !transfer.request(); });
-}
 
 MPI_Request& live(MPI_Request* handle) {
     if (is_predefined(required(handle, "request")) && *handle != ALREADY_SENT)
@@ -96,52 +48,6 @@ Outcome Request::outcome() const {
     return transfers.empty() ? empty_outcome : transfers.front().outcome();
 }
 
-void orphan(Transfer transfer) {
-    if (!transfer.request()) return;
-    if (!transfer.is_staged()) return transfer.detach();
-    Orphans& all = orphans();
-    const std::lock_guard lock(all.mutex);
-    if (transfer.must_unpack()) {
-        all.receives.push_back(std::move(transfer));
-        receives_are_orphaned = true;
-        return;
-    }
-    all.sends.push_back(std::move(transfer));
-    if (all.sends.size() > 2 * all.sends_after_sweep) { // so that each costs constant time
-        sweep(all.sends, 0);
-        all.sends_after_sweep = all.sends.size();
-    }
-}
-
-void deliver_orphaned_receives() {
-    Orphans& all = orphans();
-    const std::lock_guard lock(all.mutex);
-    sweep(all.receives, 0);
-    receives_are_orphaned = !all.receives.empty();
-}
-
-void finish_orphans() {
-    Orphans& all = orphans();
-    sweep(all.sends, TERN_FOREVER);
-    deliver_orphaned_receives();
-    // Withdrawn from the last and posted from the first, so that none takes an earlier one's message.
-    std::ranges::sort(all.receives, std::greater{},
-                      [](const Transfer& receive) { return receive.posting().order; });
-    for (Transfer& receive : all.receives) {
-        LateReceive late{receive.buffer(), receive.type(), receive.posting().from};
-        receive.withdraw();
-        if (receive.outcome().result == TERN_CANCELLED) all.late_receives.push_back(std::move(late));
-    }
-    deliver_orphaned_receives();
-    std::ranges::reverse(all.late_receives);
-    for (LateReceive& late : all.late_receives) late.post();
-}
-
-void deliver_late_receives() {
-    for (const LateReceive& late : std::exchange(orphans().late_receives, {}))
-        if (late.landing != late.before) late.buffer.unpack(late.landing);
-}
-
 MPI_FUNCTION(Start, MPI_Request* handle) {
     Request* request = Request::owns(live(handle)) ? &Request::of(*handle) : nullptr;
     if (!request || !request->start) fail(MPI_ERR_REQUEST, "the request is not persistent");
@@ -168,11 +74,10 @@ MPI_FUNCTION(Cancel, MPI_Request* handle) {
 MPI_FUNCTION(Request_free, MPI_Request* handle) {
     if (Request::owns(live(handle))) {
         Request& request = Request::of(*handle);
-        for (Transfer& transfer : request.transfers) orphan(std::move(transfer));
+        for (Transfer& transfer : request.transfers) transfer.orphan();
         delete &request;
     } else if (*handle != ALREADY_SENT) {
-        tern_request_t* request = native(*handle);
-        check(tern_detach(endpoint, &request));
+        orphan(native(*handle));
     }
     *handle = MPI_REQUEST_NULL;
 }

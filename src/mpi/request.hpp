@@ -42,12 +42,4 @@ inline tern_request_t* native(MPI_Request handle) { return reinterpret_cast<tern
 // Lends the program's own handles to a native call.
 inline tern_request_t** native(MPI_Request* handles) { return reinterpret_cast<tern_request_t**>(handles); }
 
-// Sees a transfer through that nobody will wait for. No error handler hears of a failure: the core logs
-// that of a detached request, and that of a staged transfer, which is kept here, ends the job.
-void orphan(Transfer transfer);
-
-// Before and after tern_finalize. Neither waits for a receive that has not been matched.
-void finish_orphans();
-void deliver_late_receives();
-
 } // namespace tern::mpi

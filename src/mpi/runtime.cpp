@@ -4,7 +4,6 @@
 #include "mpi/buffered.hpp"
 #include "mpi/comm.hpp"
 #include "mpi/entry.hpp"
-#include "mpi/request.hpp"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -24,7 +23,7 @@ tern_endpoint_t* endpoint = nullptr;
 
 namespace {
 
-enum class Phase { before, running, after };
+enum class Phase { before, running, finalizing, after };
 
 std::atomic<Phase> phase = Phase::before;
 int thread_level = MPI_THREAD_SINGLE;
@@ -63,8 +62,10 @@ double seconds(int (*read)(clockid_t, timespec*)) {
 
 void require_running() {
     if (phase == Phase::before) fail(MPI_ERR_OTHER, "MPI_Init has not been called");
-    if (phase == Phase::after) fail(MPI_ERR_OTHER, "MPI_Finalize has been called");
+    if (phase != Phase::running) fail(MPI_ERR_OTHER, "MPI_Finalize has been called");
 }
+
+bool is_finalizing() { return phase == Phase::finalizing; }
 
 bool is_on_this_host(int peer) {
     tern_peer_info_t info;
@@ -101,9 +102,10 @@ static void finalize() {
     self.labels.delete_attributes(MPI_COMM_SELF);
     world.labels.delete_attributes(MPI_COMM_WORLD);
     finish_buffered_sends();
-    finish_orphans();
-    check(tern_finalize(std::exchange(endpoint, nullptr)));
-    deliver_late_receives();
+    phase = Phase::finalizing;
+    const tern_result_t result = tern_finalize(endpoint);
+    endpoint = nullptr;
+    check(result);
     close_communicators();
     phase = Phase::after;
 }

@@ -12,6 +12,8 @@ namespace tern::mpi {
 // Throws before MPI_Init and after MPI_Finalize.
 void require_running();
 
+bool is_finalizing();
+
 bool is_on_this_host(int peer);
 
 [[noreturn]] void abort_job(int status, const std::string& reason);

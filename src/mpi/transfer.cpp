@@ -1,6 +1,7 @@
 #include "mpi/transfer.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace tern::mpi {
 namespace {
@@ -23,6 +24,15 @@ void receive_any(const Buffer& to, const Source& from, Outcome& outcome) {
     Image image(to);
     receive_plain(image.whole(), from, outcome);
     if (brought_data(outcome)) image.store(outcome.length);
+}
+
+// It runs before any later message can tell the program that a scattered buffer has been filled.
+void end_orphan(void* heir, const Outcome* outcome) {
+    if (const std::unique_ptr<Transfer> transfer{static_cast<Transfer*>(heir)}) transfer->finish(*outcome);
+    // A receive that nothing matches is dropped at MPI_Finalize, where its source may be the first to leave.
+    const bool is_dropped = outcome->result == TERN_ERR_PEER_LOST && outcome->length == 0 && is_finalizing();
+    if (outcome->result >= 0 || is_dropped) return;
+    tern_abort(endpoint, 1, fmt::format("a freed request has failed: {}", tern_error_message()).c_str());
 }
 
 } // namespace
@@ -76,8 +86,6 @@ Transfer::Transfer(const Buffer& from, const Destination& to, Copy copy) : buffe
 }
 
 Transfer::Transfer(const Buffer& to, const Source& from) : buffer_(to), outcome_(no_peer_outcome) {
-    static std::atomic<std::uint64_t> posted = 0;
-    if (to.scattered) posting_ = {from, ++posted};
     if (from.peer != MPI_PROC_NULL) start_receive(to.scattered ? stage(true) : to, from, &request_);
 }
 
@@ -95,7 +103,6 @@ Transfer& Transfer::operator=(Transfer&& other) noexcept {
     std::swap(buffer_, other.buffer_);
     std::swap(staging_, other.staging_);
     std::swap(type_, other.type_);
-    std::swap(posting_, other.posting_);
     std::swap(outcome_, other.outcome_);
     return *this;
 }
@@ -110,13 +117,20 @@ bool Transfer::poll(std::int64_t timeout) {
 void Transfer::finish(const Outcome& outcome) {
     request_ = nullptr;
     if (&outcome != &outcome_) outcome_ = outcome;
-    if (must_unpack() && brought_data(outcome))
-        buffer_.unpack({staging_.get(), std::min(outcome.length, bytes())});
+    if (type_ && brought_data(outcome)) buffer_.unpack({staging_.get(), std::min(outcome.length, bytes())});
     staging_.reset();
     type_.reset();
 }
 
-void Transfer::detach() { check(tern_detach(endpoint, &request_)); }
+void orphan(tern_request_t* request) { check(tern_detach_then(endpoint, &request, end_orphan, nullptr)); }
+
+void Transfer::orphan() {
+    if (!request_) return;
+    auto heir = std::make_unique<Transfer>(std::move(*this));
+    tern_request_t* request = heir->request_;
+    check(tern_detach_then(endpoint, &request, end_orphan, heir.get()));
+    std::ignore = heir.release();
+}
 
 void Transfer::withdraw() noexcept {
     Outcome outcome = empty_outcome;

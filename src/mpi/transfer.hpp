@@ -125,11 +125,8 @@ inline bool is_plain(const Buffer& buffer, int peer) { return !buffer.scattered 
 
 enum class Copy : bool { if_scattered, always };
 
-// What it takes to post a receive again.
-struct Posting {
-    Source from;
-    std::uint64_t order;
-};
+// Leaves a request to end by itself. No error handler can hear of a failure, so that ends the job.
+void orphan(tern_request_t* request);
 
 // Takes any buffer and peer, and owns the packed copy, if one is needed.
 class Transfer {
@@ -145,26 +142,20 @@ public:
 
     [[nodiscard]] tern_request_t* request() const { return request_; } // null once it is complete
     [[nodiscard]] const Outcome& outcome() const { return outcome_; }
-    [[nodiscard]] bool is_staged() const { return staging_ != nullptr; }
-    [[nodiscard]] bool must_unpack() const { return type_ != nullptr; }
     [[nodiscard]] std::size_t bytes() const { return buffer_.bytes; }
-    [[nodiscard]] const Posting& posting() const { return posting_; } // only if it must unpack
-    [[nodiscard]] const Buffer& buffer() const { return buffer_; }
-    [[nodiscard]] const TypeRef& type() const { return type_; }
 
     bool poll(std::int64_t timeout);     // whether it is complete
     void finish(const Outcome& outcome); // for a caller that has retired request() itself
-    void detach();                       // only if it is not staged
-    void withdraw() noexcept;            // cancels it if it can, and waits
+    void orphan();                       // as for a bare request
 
 private:
     Buffer stage(bool for_receive);
+    void withdraw() noexcept; // cancels it if it can, and waits
 
     tern_request_t* request_ = nullptr;
     Buffer buffer_;
     std::unique_ptr<std::byte[]> staging_;
-    TypeRef type_;
-    Posting posting_{};
+    TypeRef type_; // of a receive that must be unpacked
     Outcome outcome_ = empty_outcome;
 };
 

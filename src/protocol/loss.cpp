@@ -52,6 +52,11 @@ bool Protocol::hopeless(PeerId source) const {
                                 : lost_.contains(source);
 }
 
+bool Protocol::has_closed(PeerId peer) const {
+    const auto loss = lost_.find(peer);
+    return loss != lost_.end() && (loss->second == peer_closed || loss->second == peer_absent);
+}
+
 std::string Protocol::explain_loss(PeerId peer) const {
     if (peer == any_source) return "every other rank is lost; " + explain_loss(lost_.begin()->first);
     const auto loss = lost_.find(peer);

@@ -155,6 +155,7 @@ public:
 
     void lose(PeerId peer, std::string_view reason) override;
     [[nodiscard]] bool has_lost_peers() const { return !lost_.empty(); }
+    [[nodiscard]] bool has_closed(PeerId peer) const;
     // Whether nothing more can come from this source.
     [[nodiscard]] bool hopeless(PeerId source) const;
     // Why a request from or to this peer, or from any source, ended in TERN_ERR_PEER_LOST.

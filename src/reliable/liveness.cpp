@@ -93,7 +93,7 @@ void Engine::receive_farewell(Peer& peer, std::size_t rail, Kind kind) {
     switch (kind) {
     case Kind::close:
         if (peer.path(rail).routed()) send_control(peer, rail, Kind::closed);
-        return end(peer, Peer::State::closed, "closed its endpoint");
+        return end(peer, Peer::State::closed, peer_closed);
     case Kind::closed:
         if (peer.state == Peer::State::closing) end(peer, Peer::State::closed, {});
         return;

@@ -13,7 +13,7 @@ constexpr std::size_t calls_at_once = 16;
 // Polling this many idle rings costs too little to evict them.
 constexpr std::size_t rings_kept = 4;
 
-constexpr const char* exited = "has exited, or closed its endpoint";
+constexpr const char* peer_died = "has exited without closing its endpoint";
 
 // Delivers without stopping early, off the path of a small message.
 struct GreedySink {
@@ -169,7 +169,7 @@ bool Hub::advance(Call& call) {
             channel.segment_ = map_segment(call.visit.memory(), sink_.address_of(channel.peer_).key);
             channel.process_ = call.visit.process();
         }
-        if (!channel.segment_) condemn(channel, exited);
+        if (!channel.segment_) condemn(channel, peer_absent);
     } catch (const Error& error) {
         // A shortage, as of descriptors, may pass.
         const Time now = Clock::now();
@@ -200,7 +200,8 @@ void Hub::bury(Channel& channel, std::string_view fate) {
 
 void Hub::tick() {
     for (auto& [id, channel] : channels_)
-        if (!channel.condemned_ && channel.has_died()) condemn(channel, exited);
+        if (!channel.condemned_ && channel.has_died())
+            condemn(channel, channel.segment_->closed ? peer_closed : peer_died);
 
     for (Feed& feed : feeds_) {
         const bool idle = !feed.replied && feed.head_at_tick == feed.reader.head();

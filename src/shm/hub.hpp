@@ -74,7 +74,10 @@ public:
         segment().pulse.try_lock();
         beating_ = true;
     }
-    void stop_pulse() { segment().pulse.unlock(); }
+    void stop_pulse() {
+        segment().closed = true;
+        segment().pulse.unlock();
+    }
     [[nodiscard]] int listener() const { return door_.listener(); }
     // False if a caller could not be served, and so the listener is still readable.
     bool answer_door();

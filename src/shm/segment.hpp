@@ -37,6 +37,7 @@ struct Segment {
     alignas(apart) std::atomic<bool> attending;
     // Held by the owner's helper thread from before the segment is first handed out.
     alignas(apart) RobustMutex pulse;
+    std::atomic<bool> closed; // whether the pulse was stopped on purpose
     Inbox inbox;
     std::array<ReplyLine, line_count> lines;
     std::array<Trays, lines_with_trays> trays;

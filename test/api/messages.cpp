@@ -170,6 +170,28 @@ ON_EVERY_PATH(a_detached_request_goes_on_and_never_reaches_the_completed_queue) 
     CHECK_EQ(tern_ipeek(pair.sender, &send, nullptr), TERN_PENDING);
 }
 
+ON_EVERY_PATH(a_callback_hears_once_how_a_detached_request_ends) {
+    static std::vector<tern_result_t> results;
+    results.clear();
+    const auto detach = [&](tern_request_t* request) {
+        const auto note = [](void* list, const tern_status_t* status) {
+            static_cast<decltype(results)*>(list)->push_back(status->result);
+        };
+        CHECK_OK(tern_detach_then(pair.receiver, &request, note, &results));
+        CHECK(request == nullptr);
+    };
+    detach(pair.irecv(8, 1));
+    tern_request_t* const complete = pair.irecv(4, 2);
+    detach(pair.irecv(8, 3));
+    for (const std::uint64_t tag : {1, 2}) CHECK_OK(pair.sent(pair.isend(8, tag)));
+    pair.settle();
+    CHECK(results == std::vector{TERN_OK});
+    detach(complete);
+    CHECK_CONTAINS(tern_error_message(), "truncated");
+    for (const int side : {1, 0}) pair.owned.at(side).reset(); // the receiver first, or it loses its peer
+    CHECK(results == std::vector{TERN_OK, TERN_ERR_TRUNCATED, TERN_CANCELLED});
+}
+
 ON_EVERY_PATH(registered_memory_carries_messages) {
     Buffer& buffer = pair.buffer(long_length);
     CHECK_OK(tern_register_memory(pair.receiver, buffer.data(), buffer.size()));

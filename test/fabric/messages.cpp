@@ -1,7 +1,12 @@
 // Sending and receiving.
 #include "fabric/node.hpp"
 
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 #include <future>
 
 using namespace fabric_test;
@@ -237,7 +242,7 @@ PATH_TEST(a_burst_keeps_its_order_through_a_close_and_a_small_queue) {
     }
 }
 
-PATH_TEST(losing_a_peer_fails_sends_and_leaves_receives_to_be_cancelled) {
+PATH_TEST(a_peer_that_closes_fails_sends_and_leaves_receives_to_be_cancelled) {
     Pair pair;
     Bytes none;
     CHECK_EQ(pair.a.receive(none, 0, 1, 0, &none), 0);
@@ -254,6 +259,42 @@ PATH_TEST(losing_a_peer_fails_sends_and_leaves_receives_to_be_cancelled) {
     pair.a.receives.expect(&sent, FI_ENOMSG);
     CHECK_EQ(fi_cancel(&pair.a.endpoint->fid, &none), 0);
     pair.a.receives.expect(&none, FI_ECANCELED);
+}
+
+PATH_TEST(a_peer_that_dies_fails_receives_and_is_named) {
+    const Setting timeout("TERN_PEER_TIMEOUT", "200ms");
+    std::array<int, 2> pipe_ends{};
+    CHECK_EQ(pipe(pipe_ends.data()), 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        const Node victim;
+        if (write(pipe_ends[1], victim.address().data(), sizeof(Address)) > 0) pause();
+        _exit(1);
+    }
+    close(pipe_ends[1]);
+    Address address{};
+    CHECK_EQ(read(pipe_ends[0], address.data(), sizeof address), sizeof address);
+    close(pipe_ends[0]);
+
+    const Node node;
+    CHECK_EQ(node.insert(node), 0);
+    CHECK_EQ(fi_av_insert(node.addresses.get(), address.data(), 1, nullptr, 0, nullptr), 1);
+    Bytes none;
+    CHECK_EQ(node.receive(none, 1, 1, 0, &none), 0);
+    CHECK_EQ(node.send(none, 1, 1, FI_DELIVERY_COMPLETE), 0);
+    CHECK(node.sends.next().flags & FI_SEND); // either they have met, or it has timed out already
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+
+    const Event event = node.receives.expect(&none, FI_ECONNRESET);
+    CHECK_CONTAINS(fi_cq_strerror(node.receives.queue.get(), event.prov_errno, event.err_data, nullptr, 0),
+                   "address 1: rank 1 ");
+    CHECK_EQ(node.receive(none, 1, 1, FI_PEEK, &none), 0);
+    std::array<char, 10> start{};
+    fi_cq_err_entry error{.err_data = start.data(), .err_data_size = start.size()};
+    CHECK_EQ(fi_cq_readerr(node.receives.queue.get(), &error, 0), 1);
+    CHECK(error.err == FI_ECONNRESET && start.data() == std::string_view("address 1"));
 }
 
 static void set_least_free_space(const Node& node, std::size_t bytes) {

@@ -24,6 +24,9 @@ define test_finalize_serves_freed_receives_over_udp over lossy_udp ends_well fre
 define test_finalize_calls_back ends_well callback 'called back'
 define test_errors_are_fatal ends_badly bad_rank 'MPI_Send: invalid rank: the destination is 2, .* 0 to 1'
 define test_truncation_is_fatal ends_badly truncation 'MPI_Waitall: message truncated: .*8 bytes'
+for kind in plain scattered; do
+    define "test_a_freed_${kind}_receive_fails_fatally" ends_badly "freed_$kind" 'a freed request has failed: .*truncated'
+done
 define test_unsupported_call ends_badly unsupported 'MPI_Win_fence: unsupported operation: .*libfabric provider'
 define test_call_before_init ends_badly early_call 'MPI_Barrier: .*MPI_Init has not been called'
 define test_call_after_finalize ends_badly late_call 'MPI_Barrier: .*MPI_Finalize has been called'

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -37,28 +38,29 @@ void finalize_with_sends_outstanding() {
 }
 
 // The sender takes its time, so the receiver reaches MPI_Finalize with all of these unmatched. The first
-// message is shorter than its receive, and the last receive never gets one.
+// message is shorter than its receive, the third receive alone is contiguous, and the last gets nothing.
 void finalize_with_receives_freed() {
     const std::vector<int> out = pattern(long_count, 1);
-    const std::vector counts{2, long_count, 0};
+    const std::vector counts{2, long_count, 3, 0};
     std::vector in(counts.size(), std::vector(2 * long_count, -1));
     MPI_Datatype scattered = every_other_int(long_count);
     if (rank == 0) {
         usleep(200'000);
         MPI_Ssend(out.data(), counts[0], MPI_INT, 1, 0, MPI_COMM_WORLD);
-        MPI_Send(out.data(), counts[1], MPI_INT, 1, 0, MPI_COMM_WORLD);
+        for (const int i : {1, 2}) MPI_Send(out.data(), counts[i], MPI_INT, 1, 0, MPI_COMM_WORLD);
     } else {
         std::vector requests(in.size(), MPI_REQUEST_NULL);
         for (std::size_t i = 0; i < in.size(); ++i)
-            MPI_Irecv(in[i].data(), 1, scattered, 0, 0, MPI_COMM_WORLD, &requests[i]);
-        for (const int i : {1, 0, 2}) MPI_Request_free(&requests[i]);
+            MPI_Irecv(in[i].data(), i == 2 ? long_count : 1, i == 2 ? MPI_INT : scattered, 0, 0,
+                      MPI_COMM_WORLD, &requests[i]);
+        for (const int i : {1, 0, 3, 2}) MPI_Request_free(&requests[i]);
     }
     MPI_Type_free(&scattered);
     MPI_Finalize();
     if (rank == 0) return;
     for (std::size_t i = 0; i < in.size(); ++i)
-        for (int at = 0; at < 2 * long_count; ++at)
-            CHECK_EQ(in[i][at], at % 2 == 0 && at / 2 < counts[i] ? out[at / 2] : -1);
+        for (int at = 0, stride = i == 2 ? 1 : 2; at < 2 * long_count; ++at)
+            CHECK_EQ(in[i][at], at % stride == 0 && at / stride < counts[i] ? out[at / stride] : -1);
     std::puts("all delivered");
 }
 
@@ -69,6 +71,16 @@ void truncate_in_waitall() {
     MPI_Irecv(&in, 1, MPI_INT, previous, 7, MPI_COMM_WORLD, &request);
     MPI_Send(out.data(), 2, MPI_INT, next, 7, MPI_COMM_WORLD);
     MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+}
+
+void truncate_freed_receive(MPI_Datatype type) {
+    const std::vector<int> out = pattern(3, 1);
+    static std::array<int, 3> in;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(in.data(), 1, type, previous, 7, MPI_COMM_WORLD, &request);
+    MPI_Request_free(&request);
+    MPI_Send(out.data(), 3, MPI_INT, next, 7, MPI_COMM_WORLD);
 }
 
 void call_at_finalize() {
@@ -85,6 +97,8 @@ const std::map<std::string_view, void (*)()> endings{
     {"outstanding", finalize_with_sends_outstanding},
     {"freed", finalize_with_receives_freed},
     {"truncation", truncate_in_waitall},
+    {"freed_plain", [] { truncate_freed_receive(MPI_INT); }},
+    {"freed_scattered", [] { truncate_freed_receive(every_other_int(2)); }},
     {"callback", call_at_finalize},
     {"abort", [] { rank == 1 ? MPI_Abort(MPI_COMM_WORLD, 42) : MPI_Barrier(MPI_COMM_WORLD); }},
     {"bad_rank", [] { MPI_Send(nullptr, 0, MPI_INT, size, 0, MPI_COMM_WORLD); }},

@@ -1,26 +1,19 @@
-// The path of a message: from libfabric's calls to Tern's requests, and from Tern's statuses to completions.
+// From libfabric's calls to Tern's requests.
 #include "fabric/endpoint.hpp"
-#include "fabric/info.hpp"
 
 #include <rdma/fi_tagged.h>
 
 #include <algorithm>
-#include <array>
 
 namespace tern::fabric {
 namespace {
 
-constexpr std::uint64_t kinds = FI_MSG | FI_TAGGED;
-constexpr std::uint64_t roles = kinds | FI_SEND | FI_RECV;
 constexpr std::uint64_t probing = FI_PEEK | FI_CLAIM | FI_DISCARD;
 constexpr std::uint64_t never_offered = FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE | FI_MULTICAST;
-
-constexpr std::size_t reap_batch = 64;
 
 // Injected messages that wait for their receiver may hold this much, counting what it takes to track each.
 // MPICH retries a refused MPI_Isend until it is taken, so a small bound would deadlock correct programs.
 constexpr std::size_t copied_bytes_limit = 64 << 20;
-constexpr std::size_t bytes_to_track_a_copy = 256;
 
 std::uint64_t checked_tag(std::uint64_t tag) {
     if (tag & ~user_tag_bits) [[unlikely]]
@@ -192,15 +185,20 @@ ssize_t Endpoint::peek(fi_addr_t source, std::uint64_t tag, std::uint64_t ignore
     } else {
         found = tern_iprobe(tern_.get(), peer, wanted, mask_for(ignore), &status);
     }
-    if (found != TERN_ERR_PEER_LOST) check(found);
+    if (found != TERN_ERR_PEER_LOST)
+        check(found);
+    else if (has_closed(peer))
+        found = TERN_PENDING;
+    else
+        receiving_.queue->explain_next_loss(explain_loss(peer));
 
     // A peek exists only for its completion, so it has one even under selective completion.
     if (discarded) return receive_claimed(discarded, {}, flags | FI_COMPLETION, context);
     if (found == TERN_OK)
         receiving_.queue->push(describe(status, FI_TAGGED, context));
     else
-        receiving_.queue->push({.entry{.op_context = context, .flags = FI_TAGGED | FI_RECV, .tag = tag},
-                                .result = TERN_PENDING});
+        receiving_.queue->push(
+            {.entry{.op_context = context, .flags = FI_TAGGED | FI_RECV, .tag = tag}, .result = found});
     return 0;
 }
 
@@ -211,121 +209,6 @@ ssize_t Endpoint::receive_claimed(tern_message_t*& message, Buffer buffer, std::
     check(tern_imrecv(tern_.get(), buffer.data(), buffer.size(), &message, &operation, &operation.request));
     operations_.take();
     return 0;
-}
-
-// Finding nothing is no error: the operation has completed, and its completion says so.
-ssize_t Endpoint::cancel(void* context) {
-    if (context == nullptr) refuse(FI_EINVAL, "an operation without a context cannot be cancelled");
-    if (const auto found = std::ranges::find(waiting_, context, &Operation::context);
-        found != waiting_.end()) {
-        Operation& operation = **found;
-        waiting_.erase(found);
-        abandon(operation, TERN_CANCELLED);
-        return 0;
-    }
-    for (Operation& operation : operations_.all()) {
-        if (operation.context != context || (operation.request == nullptr && !operation.stranded)) continue;
-        operation.cancelled = true;
-        if (operation.stranded)
-            abandon(operation, TERN_CANCELLED);
-        else
-            check(tern_cancel(tern_.get(), operation.request));
-        break;
-    }
-    return 0;
-}
-
-// ---- Completing ----
-
-inline Completion Endpoint::describe(const tern_status_t& status, std::uint64_t flags, void* context) const {
-    return {.entry{.op_context = context,
-                   .flags = (flags & kinds) | FI_RECV | (status.tag & data_bit ? FI_REMOTE_CQ_DATA : 0),
-                   .len = status.length,
-                   .data = status.data,
-                   .tag = status.tag & user_tag_bits},
-            .source = peers_.index_of(status.peer)};
-}
-
-inline void Endpoint::report_send(std::uint64_t flags, void* context, tern_result_t result) {
-    if (sending_.counter) sending_.counter->count(result);
-    if (flags & FI_COMPLETION || result != TERN_OK)
-        sending_.queue->push({.entry{.op_context = context, .flags = flags & roles}, .result = result});
-}
-
-// `release` is FI_MULTI_RECV for the last use of such a buffer, which is always reported.
-inline void Endpoint::report_receive(const Operation& operation, const tern_status_t& status,
-                                     std::uint64_t release) {
-    Completion completion = describe(status, operation.flags, operation.context);
-    completion.entry.buf = operation.buffer;
-    completion.entry.flags |= release;
-    if (status.result == TERN_ERR_TRUNCATED) [[unlikely]] {
-        if (!(operation.flags & FI_DISCARD)) {
-            completion.result = status.result;
-            completion.entry.len = operation.length;
-            completion.overflow = status.length - operation.length;
-        }
-    } else if (status.result != TERN_OK) [[unlikely]] {
-        completion.result = status.result;
-        completion.entry.len = 0;
-    }
-    if (receiving_.counter) receiving_.counter->count(completion.result);
-    if (operation.flags & FI_COMPLETION || release || completion.result != TERN_OK)
-        receiving_.queue->push(completion);
-}
-
-// Ends a receive that Tern does not have.
-void Endpoint::abandon(Operation& operation, tern_result_t result) {
-    report_receive(operation, {.peer = TERN_ANY_SOURCE, .result = result}, operation.flags & FI_MULTI_RECV);
-    operations_.give_back(operation);
-}
-
-// A multi-receive buffer has taken a message: it goes on with the space that is left, or makes way.
-void Endpoint::finish_part(Operation& operation, const tern_status_t& status) {
-    const bool goes_on = status.result == TERN_OK && !operation.cancelled &&
-                         operation.length - status.length >= std::max<std::size_t>(least_free_space_, 1);
-    report_receive(operation, status, goes_on ? 0 : FI_MULTI_RECV);
-    if (goes_on) {
-        operation.buffer += status.length;
-        operation.length -= status.length;
-        const tern_result_t result = post_plain(operation);
-        if (result == TERN_OK) return;
-        abandon(operation, result);
-    } else {
-        operations_.give_back(operation);
-    }
-    post_waiting();
-}
-
-inline void Endpoint::finish(Operation& operation, const tern_status_t& status) {
-    if (status.result == TERN_ERR_PEER_LOST) [[unlikely]] {
-        explain_loss(status.peer);
-        // Nothing had matched. MPICH lets a rank finish while others still have receives to cancel.
-        if (operation.flags & FI_RECV && status.length == 0 && &operation != filling_) {
-            operation.request = nullptr;
-            operation.stranded = true;
-            if (operation.cancelled) abandon(operation, TERN_CANCELLED);
-            return;
-        }
-    }
-    if (&operation == filling_) return finish_part(operation, status);
-    if (operation.flags & FI_RECV) {
-        report_receive(operation, status, 0);
-    } else {
-        report_send(operation.flags, operation.context, status.result);
-        if (operation.copy) {
-            operation.copy.reset();
-            copied_bytes_ -= operation.length + bytes_to_track_a_copy;
-        }
-    }
-    operations_.give_back(operation);
-}
-
-void Endpoint::collect() {
-    std::array<tern_status_t, reap_batch> statuses;
-    std::size_t count = 0;
-    check(tern_reap(tern_.get(), statuses.size(), 0, statuses.data(), &count));
-    for (const tern_status_t& status : std::span(statuses).first(count))
-        finish(*static_cast<Operation*>(status.context), status);
 }
 
 // ---- libfabric's calls ----
