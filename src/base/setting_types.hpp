@@ -75,11 +75,6 @@ struct Syntax<Duration> : QuantitySyntax<Duration, parse_duration, print_duratio
 };
 
 template <>
-struct Syntax<Fraction> : QuantitySyntax<Fraction, parse_fraction, print_fraction, Syntax<Fraction>> {
-    static constexpr const char* noun = "a share";
-};
-
-template <>
 struct Syntax<Rate> : QuantitySyntax<Rate, parse_rate, nullptr, Syntax<Rate>> {
     static constexpr const char* noun = "a rate";
     static std::string print(Rate rate, std::string_view /*range*/) {

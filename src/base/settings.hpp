@@ -20,7 +20,6 @@ using Size = std::size_t;
 using Text = std::string;
 using Names = std::vector<std::string>;
 using Transports = std::vector<Transport>;
-using Fraction = double;
 template <typename T>
 using Optional = std::optional<T>;
 

@@ -1,5 +1,6 @@
 #include "boot/job.hpp"
 
+#include "base/host_name.hpp"
 #include "base/log.hpp"
 #include "boot/launcher.hpp"
 #include "boot/pmix.hpp"
@@ -7,19 +8,12 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <climits>
 #include <cstdio>
 #include <cstring>
 #include <span>
 
 namespace tern::boot {
 namespace {
-
-std::string own_host() {
-    std::array<char, HOST_NAME_MAX + 1> name{};
-    gethostname(name.data(), name.size() - 1);
-    return name.data();
-}
 
 void on_launcher_lost(std::size_t, pmix_status_t, const pmix_proc_t*, pmix_info_t[], std::size_t,
                       pmix_info_t[], std::size_t, pmix_event_notification_cbfunc_fn_t, void*) {
@@ -108,7 +102,7 @@ int Job::local_size() const { return state_->local_size; }
 std::size_t Job::threads() const { return state_->launched ? 1 : 0; }
 
 std::string Job::host_of(int rank) const {
-    if (state_->on_one_host()) return own_host();
+    if (state_->on_one_host()) return host_name();
     const Value name = state_->get(rank, PMIX_HOSTNAME, PMIX_STRING, PMIX_OPTIONAL);
     return name && name->data.string != nullptr ? name->data.string : "unknown";
 }

@@ -1,6 +1,7 @@
 #include "boot/launcher.hpp"
 
 #include "base/descriptor.hpp"
+#include "base/signals_blocked.hpp"
 #include "boot/pmix.hpp"
 
 #include <fcntl.h>
@@ -8,7 +9,6 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
@@ -79,14 +79,9 @@ pmix_proc_t connect_to_launcher() {
     const bool was_exported = std::getenv(exported_by_pmix) != nullptr;
     const int first_free = Descriptor(open("/", O_PATH | O_CLOEXEC)).get();
 
-    // PMIx's thread inherits this mask, and so never takes one of the program's signals.
-    sigset_t all;
-    sigset_t usual;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    const SignalsBlocked blocked; // for PMIx's thread
     pmix_proc_t self{};
     const pmix_status_t status = PMIx_Init(&self, nullptr, 0);
-    pthread_sigmask(SIG_SETMASK, &usual, nullptr);
     if (!was_exported) unsetenv(exported_by_pmix);
 
     if (status != PMIX_SUCCESS)

@@ -1,6 +1,6 @@
 #include "endpoint/helper.hpp"
 
-#include <csignal>
+#include "base/signals_blocked.hpp"
 
 namespace tern {
 namespace {
@@ -9,21 +9,6 @@ namespace {
 constexpr Duration look = 5ms;
 constexpr Duration brisk_look = 400us;
 constexpr unsigned brisk_looks = 64;
-
-// A thread inherits its creator's mask, and the program's signals belong to the program's threads.
-class SignalsBlocked {
-public:
-    SignalsBlocked() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
 
 } // namespace
 

@@ -41,6 +41,12 @@ with() (
 # These keep a command's output, both streams, in the file "output".
 succeeds() { "$@" >output 2>&1 || fail "status $? from: $*"; }
 fails() { if "$@" >output 2>&1; then fail "success from: $*"; fi; }
+# exits STATUS COMMAND...
+exits() {
+    local status=0
+    "${@:2}" >output 2>&1 || status=$?
+    ((status == $1)) || fail "status $status, not $1, from: ${*:2}"
+}
 
 # Starts a command in the background, as $started.
 start() {
@@ -49,6 +55,10 @@ start() {
     started=$!
 }
 finishes() { wait "$started" || fail "status $? from the command in the background"; }
+stop() {
+    kill "$started" || fail "the command in the background has ended by itself"
+    wait "$started" || :
+}
 
 # Each argument is an extended regular expression that some line of the output must match, or none may.
 says() { for pattern; do grep -Eq -e "$pattern" output || fail "the output lacks /$pattern/"; done; }
@@ -60,7 +70,8 @@ remarks_at_most() {
     (($(grep -Evc '^(ok |under way$)|plm:rsh: Warning: setpgid' output) <= $1)) || fail "more than $1 lines of remarks"
 }
 
-# await SECONDS PATTERN: until the command in the background prints it.
+# await SECONDS PATTERN: until the command in the background prints it. The time only ends a test that has
+# failed, so it is far longer than a loaded machine takes.
 await() {
     local end=$((SECONDS + $1))
     until grep -Eq -e "$2" output; do
@@ -76,9 +87,10 @@ job() {
     remarks_at_most 0
 }
 
-# survives CASE [N]: the case kills one of N ranks, or of three, and the others finish.
+# survives CASE [N]: the case kills one of N ranks, or of three, and the others finish, sooner than the default
+# TERN_PEER_TIMEOUT would let them.
 survives() {
-    fails ternrun --keep-going -n "${2:-3}" suite --deadline 30 "$1"
+    fails ternrun --keep-going -n "${2:-3}" suite --deadline 50 "$1"
     says "^ok $1" '^ok finalize'
     never_says FAILED
 }

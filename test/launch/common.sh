@@ -11,14 +11,9 @@ enclosure=(unshare --map-root-user --net --ipc --mount --pid --fork --kill-child
     TMPDIR=$PWD/tmp env --default-signal "$@"' enclosure)
 # mpirun's hwloc would look for X displays.
 export HWLOC_COMPONENTS=-gl,-opencl
+# What script(1) runs its command with.
+export SHELL=/bin/sh
 unset OMP_NUM_THREADS
-
-# exits STATUS COMMAND...
-exits() {
-    local status=0
-    "${@:2}" >output 2>&1 || status=$?
-    ((status == $1)) || fail "status $status, not $1, from: ${*:2}"
-}
 
 # For the command in the background.
 ends_with() {
@@ -33,9 +28,9 @@ prints() { diff <(printf '%s\n' "$@" | sort) <(sort output) || fail "the output 
 # lines COUNT PATTERN
 lines() { (($(grep -Ec -e "$2" output) == $1)) || fail "not $1 lines match /$2/"; }
 
-# soon COMMAND...: it succeeds within ten seconds.
+# soon COMMAND...: it succeeds within a minute.
 soon() {
-    local end=$((SECONDS + 10))
+    local end=$((SECONDS + 60))
     until "$@"; do
         ((SECONDS <= end)) || fail "never: $*"
         sleep 0.02

@@ -32,13 +32,15 @@ test_an_exit_before_init() {
 }
 
 test_the_ranks_last_words_come_before_the_report() {
-    exits 3 ternrun -n 1 sleep 30 : sh -c 'echo "no input file" >&2; exit 3'
+    exits 3 ternrun -n 1 sleep 600 : sh -c 'echo "no input file" >&2; exit 3'
     [[ $(head -n 1 output) == 'no input file' ]]
 }
 
 test_a_failure_after_finalize_lets_the_others_finish() {
-    LINGER=1 reports 5 'rank 2 .* exited with status 5' ternrun --grace 0.5 -n 3 rank fail-late
-    lines 2 '^finished'
+    reports 5 'rank 2 .* exited with status 5' ternrun --grace 0.1 \
+        -n 2 sh -c 'rank && touch finalized$PMIX_RANK && sleep 1 && echo lived' : \
+        sh -c 'rank; until [ -e finalized0 ] && [ -e finalized1 ]; do sleep 0.02; done; exit 5'
+    lines 2 '^lived$'
 }
 
 test_keep_going() {
@@ -48,14 +50,51 @@ test_keep_going() {
     lines 2 'rank 1 on host .* published no address'
 }
 
+# Rank 2 keeps the others waiting in a fence. It dies with rank 1 while the PMIx server is stopped.
+two_die_unseen() {
+    start ternrun --keep-going -n 3 rank hang
+    soon has_lines 3 ^rank
+    server=$(pgrep --exact ternrun-pmix)
+    sleep 0.2
+    kill -STOP "$server"
+    for rank in 2 1; do
+        kill -KILL "$(sed -n "s/^rank $rank of .* pid //p" output)"
+        soon has_lines 1 "^ternrun: rank $rank .* was killed"
+    done
+}
+
+# libpmix ends that fence twice, and may then crash or hang.
+test_keep_going_past_simultaneous_deaths() {
+    two_die_unseen
+    kill -CONT "$server"
+    ends_with 137
+    says '^finished$|the launcher is gone'
+}
+
+test_a_server_that_hangs() {
+    two_die_unseen
+    ends_with 137
+    says "^ternrun: the job's PMIx server has crashed or hung"
+    none_named 'rank|ternrun.*'
+}
+
+full_test_a_server_that_works_is_left_alone() {
+    start ternrun --keep-going -n 3 rank hang
+    soon has_lines 3 ^rank
+    kill -KILL "$(sed -n 's/^rank 0 of .* pid //p' output)"
+    sleep 13
+    pgrep --exact ternrun-pmix
+    lines 1 '^ternrun:'
+}
+
 test_a_timeout() {
-    reports 124 'the job has run out of its 500 ?ms, with 2 of 3 ranks' ternrun --timeout 0.5s -n 2 sleep 60 : true
-    succeeds ternrun --timeout '1 MIN' -n 2 true
+    reports 124 'the job has run out of its 500 ?ms, with 2 of 2 ranks' ternrun --timeout 0.5s -n 2 sleep 600
+    succeeds ternrun --timeout '10 MIN' -n 2 true
 }
 
 test_a_timeout_while_the_reader_stalls() {
-    { ternrun --timeout 0.3 -n 2 sh -c 'touch started; exec yes' 2>output || echo $? >status; } |
-        { soon test -e started && sleep 0.1 && soon none_named yes && cat >/dev/null; }
+    { ternrun --timeout 0.3 -n 2 yes 2>output || echo $? >status; } |
+        { sleep 0.5 && soon none_named yes && cat >/dev/null; }
     [[ $(<status) == 124 ]]
 }
 
@@ -65,19 +104,20 @@ test_kills_ranks_that_ignore_it_or_are_stopped() {
 }
 
 test_ends_what_ranks_leave_behind() {
-    succeeds ternrun --grace 1 -n 2 sh -c '(sleep 0.1; echo late) & setsid sleep 600 &'
+    succeeds ternrun --grace 10min -n 2 sh -c '(sleep 0.1; echo late) &'
     prints late late
+    succeeds ternrun --grace 0.1 -n 2 sh -c 'setsid sleep 600 &'
     none_named sleep
 }
 
 test_spares_the_children_of_its_shell() {
     succeeds sh -c 'sleep 600 & exec ternrun --grace 0 -n 2 true'
-    pgrep --exact sleep
+    soon pgrep --exact sleep
 }
 
 test_forwards_signals() {
     local program='trap "echo usr1" USR1; trap "echo term; exit" TERM; echo ready; while :; do sleep 0.1; done'
-    start ternrun -n 3 sh -c "$program"
+    start ternrun --grace 10min -n 3 sh -c "$program"
     soon has_lines 3 ready
     kill -USR1 "$started"
     soon has_lines 3 usr1
@@ -98,10 +138,10 @@ test_stops_and_continues() {
 }
 
 test_ctrl_c_reaches_each_rank_once() {
-    echo 'trap "echo interrupted" INT; echo ready; for i in 1 2 3 4 5 6 7 8 9; do sleep 0.1; done' >program
+    echo 'trap "echo interrupted" INT; echo ready; until [ -e enough ]; do sleep 0.1; done' >program
     : >output
-    { soon has_lines 2 ready && printf '\3' && soon has_lines 2 interrupted; } |
-        exits 130 script -qec 'exec ternrun -n 2 sh program' /dev/null
+    { soon has_lines 2 ready && printf '\3' && soon has_lines 2 interrupted && sleep 0.3 && touch enough; } |
+        exits 130 script -qec 'exec ternrun --grace 10min -n 2 sh program' /dev/null
     lines 2 interrupted
 }
 

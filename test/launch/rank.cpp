@@ -84,11 +84,9 @@ int run(std::string_view deed, int doer) {
         if (deed == "abort-256") job.abort(256, nullptr);
         if (deed == "crash") raise(SIGKILL);
         if (deed == "no-finalize") _exit(0);
-        if (deed == "hang") sleep(60);
+        if (deed == "hang") sleep(600);
         fence(job);
     }
-    if (deed == "fail-late") return 5;
-    if (const char* const delay = std::getenv("LINGER")) sleep(std::atoi(delay));
     fmt::print("finished\n");
     return 0;
 }

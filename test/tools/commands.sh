@@ -10,12 +10,6 @@ corrupting() {
     ternrun -n 2 env LD_PRELOAD="$BUILD_DIR/test/tools/.libs/corrupter.so" ASAN_OPTIONS=verify_asan_link_order=0 "$@"
 }
 
-exits() {
-    local status=0
-    "${@:2}" >output 2>&1 || status=$?
-    ((status == $1)) || fail "status $status, not $1, from: ${*:2}"
-}
-
 # The output is JSON for which every jq expression is true.
 holds() { for claim; do jq -e "$claim" output >/dev/null || fail "untrue: $claim"; done; }
 
@@ -26,7 +20,7 @@ test_help_version_and_mistakes() {
         exits 0 $command --help
         says "^Usage: $command"
         exits 0 $command --version
-        says "^$command [0-9]+\.[0-9]+\.[0-9]+$"
+        says "^$command \(Tern\) [0-9]+\.[0-9]+\.[0-9]+$"
         exits 2 $command --bogus
         says "^$command: .*--bogus"
     done
@@ -48,7 +42,7 @@ no.test."speed"      speed
 --depths:."0"        matching --depths 0
 --window             --window 0
 --time:."0"          --time 0
---time:.nan          --time nan
+--time:."nan"         --time nan
 --time:."-1ms"       --time=-1ms
 two.different        --ranks 1,1
 table,.csv,.json     --format xml

@@ -31,7 +31,7 @@ int explain_host(const Options& options) {
 }
 
 int explain_job(const Options& options) {
-    const std::string timeout = fmt::format("TERN_PEER_TIMEOUT={}ms", options.timeout.count());
+    const std::string timeout = fmt::format("TERN_PEER_TIMEOUT={}ns", options.timeout.count());
     tern_endpoint_t* endpoint = nullptr;
     require(tern_init(std::array<const char*, 2>{timeout.c_str()}.data(), &endpoint));
     if (tern_size(endpoint) == 1) {

@@ -7,7 +7,6 @@ namespace tern::tools::info {
 Options parse_options(int argc, char** argv) {
     Options options;
     auto& [settings, devices, checks] = options.sections;
-    double timeout = 10;
 
     CLI::App app("Shows Tern's settings, the devices that it would use, and what to fix on this host.\n",
                  "tern-info");
@@ -16,9 +15,7 @@ Options parse_options(int argc, char** argv) {
                               app.add_flag("-d,--devices", devices, "Show the devices and interfaces"),
                               app.add_flag("-c,--check", checks, "Check the host and the environment")};
     CLI::Option* job = app.add_flag("-j,--job", options.job, "Under a launcher, try every pair of ranks");
-    app.add_option("-t,--timeout", timeout, "Silence after which a pair counts as broken (10s)")
-        ->type_name("TIME")
-        ->transform(seconds_between(0.1, 3600))
+    add_time(app, "-t,--timeout", options.timeout, 100ms, 1h, "Silence after which a pair counts as broken")
         ->needs(job);
     app.add_flag("--json", options.json, "Print JSON");
     app.callback([&] {
@@ -28,7 +25,6 @@ Options parse_options(int argc, char** argv) {
     parse_command_line(app, argc, argv);
 
     if (!settings && !devices && !checks) options.sections = {true, true, true};
-    options.timeout = std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(timeout));
     return options;
 }
 

@@ -1,7 +1,7 @@
 // tern-info's command line.
 #pragma once
 
-#include <chrono>
+#include "base/clock.hpp"
 
 namespace tern::tools::info {
 
@@ -15,7 +15,7 @@ struct Options {
     Sections sections;
     bool json = false;
     bool job = false;
-    std::chrono::milliseconds timeout{};
+    Duration timeout = 10s;
 };
 
 // Throws Exit if there is nothing more to do.

@@ -10,8 +10,6 @@
 namespace tern::tools::info {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::size_t short_length = 8;
 constexpr std::size_t long_length = std::size_t{1} << 20;
 // A pair gets this long for each length, or longer if its least number of round trips takes that.
@@ -23,7 +21,7 @@ std::byte pattern_at(std::size_t offset, std::uint32_t trip) {
 
 } // namespace
 
-Prober::Prober(tern_endpoint_t* endpoint, std::chrono::nanoseconds timeout)
+Prober::Prober(tern_endpoint_t* endpoint, Duration timeout)
     : endpoint_(endpoint), timeout_(timeout), trials_(size_), buffers_(1) {}
 
 std::optional<JobMap> Prober::map_job() {
@@ -155,7 +153,7 @@ tern_request_t* Prober::start_receive(int peer, Tag tag, std::span<std::byte> me
     return request;
 }
 
-tern_status_t Prober::finish(int peer, tern_request_t* request, std::chrono::nanoseconds timeout) {
+tern_status_t Prober::finish(int peer, tern_request_t* request, Duration timeout) {
     tern_status_t status{};
     const tern_result_t result = tern_wait_for(endpoint_, &request, std::max(timeout, 0ns).count(), &status);
     if (result == TERN_PENDING)

@@ -16,20 +16,12 @@ constexpr std::size_t largest_depth = std::size_t{1} << 24;
 
 std::size_t parse_amount(const std::string& option, const std::string& typed, std::size_t least,
                          std::size_t most) {
-    std::string text = CLI::detail::trim_copy(typed);
-    // CLI11 would read "016" as octal.
-    while (text.starts_with('0') && text.find_first_of("0123456789", 1) == 1) text.erase(0, 1);
-    try {
-        CLI::AsSizeValue(false)(text);
-    } catch (const CLI::ValidationError&) {
-        text.clear(); // its message names neither the option nor the value
-    }
-    std::size_t amount = 0;
-    if (!CLI::detail::lexical_cast(text, amount) || amount < least || amount > most)
+    const std::optional<std::uint64_t> amount = parse_size(typed);
+    if (!amount || *amount < least || *amount > most)
         throw CLI::ValidationError(
             option,
             fmt::format("\"{}\" is not a whole number from {} to {}, such as 8 or 64K", typed, least, most));
-    return amount;
+    return *amount;
 }
 
 // "8,1K,64K..1M": a range doubles from its first value, and ends on its last.
@@ -50,11 +42,11 @@ Series parse_series(const std::string& option, const std::string& list, std::siz
 std::vector<Test> parse_tests(const std::vector<std::string>& names) {
     std::vector<Test> tests;
     for (const std::string& typed : names) {
-        const std::string name = CLI::detail::find_and_replace(CLI::detail::to_lower(typed), "_", "-");
+        const std::string name = folded(typed);
         bool known = false;
         for (std::size_t index = 0; index < test_traits.size(); ++index) {
             const TestTraits& traits = test_traits[index];
-            const bool named = name == traits.name || name == "all" ||
+            const bool named = name == folded(traits.name) || name == "all" ||
                                (name == "matching" && traits.by_depth) ||
                                (name == "overlap" && std::string_view(traits.name).ends_with(name));
             known |= named;
@@ -129,8 +121,7 @@ std::string describe_tests() {
 // Accepts the words in any letter case, and gives the option the position of its word.
 CLI::Validator one_of(const std::vector<std::string>& words) {
     return {[words](std::string& text) {
-                const auto word =
-                    std::ranges::find(words, CLI::detail::to_lower(CLI::detail::trim_copy(text)));
+                const auto word = std::ranges::find(words, folded(text));
                 if (word == words.end())
                     return fmt::format("\"{}\" is not one of {}", text, CLI::detail::join(words, ", "));
                 text = std::to_string(word - words.begin());
@@ -145,7 +136,6 @@ Options parse_options(int argc, char** argv) {
     Options options;
     Selection selection;
     std::string ranks = "0,1";
-    double seconds = 0.2;
 
     CLI::App app("Measures Tern between two ranks of a job. With no test named, it takes a quick look at\n"
                  "latency, rate and bandwidth.\n",
@@ -160,9 +150,7 @@ Options parse_options(int argc, char** argv) {
         ->type_name("N")
         ->check(CLI::Range(std::size_t{1}, largest_depth).description(""));
     app.add_option("-r,--ranks", ranks, "The two ranks; the first times and reports (0,1)")->type_name("A,B");
-    app.add_option("-t,--time", seconds, "Time for each measurement (200ms)")
-        ->type_name("TIME")
-        ->transform(seconds_between(0.001, 3600));
+    add_time(app, "-t,--time", options.time, 1ms, 1h, "Time for each measurement");
     app.add_option("--check", options.check, "What timed rounds check of each payload (ends)")
         ->type_name("ends|all")
         ->transform(one_of({"ends", "all"}));
@@ -182,7 +170,6 @@ Options parse_options(int argc, char** argv) {
         if (pair.size() != 2 || pair[0] == pair[1] || ranks.find(',') == std::string::npos)
             throw CLI::ValidationError("--ranks", "give two different ranks, such as 0,1");
         options.ranks = {static_cast<int>(pair[0]), static_cast<int>(pair[1])};
-        options.time = std::chrono::duration<double>(seconds);
         options.cases = selection.cases();
         std::ranges::for_each(options.cases, check_memory);
     });

@@ -1,10 +1,9 @@
 // tern-perf's command line.
 #pragma once
 
+#include "base/clock.hpp"
 #include "tools/perf/case.hpp"
 #include "tools/perf/payload.hpp"
-
-#include <chrono>
 
 namespace tern::tools::perf {
 
@@ -13,7 +12,7 @@ enum class Format : std::uint8_t { table, csv, json };
 struct Options {
     std::vector<Case> cases;
     std::array<int, 2> ranks{0, 1}; // the first one sends, times and reports
-    std::chrono::duration<double> time{};
+    Duration time = 200ms;
     Check check = Check::ends;
     bool register_memory = false;
     Format format = Format::table;

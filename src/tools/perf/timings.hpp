@@ -1,30 +1,30 @@
 // The distribution of round times, in fixed memory however long the run.
 #pragma once
 
+#include "base/clock.hpp"
+
 #include <algorithm>
 #include <bit>
-#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <vector>
 
 namespace tern::tools::perf {
 
-using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 class Timings {
 public:
     // Records the time since the last lap; the first lap after a pause only starts the clock.
     void lap() {
-        const Clock::time_point now = Clock::now();
-        if (last_lap_ != Clock::time_point()) add(now - last_lap_);
+        const Time now = Clock::now();
+        if (last_lap_ != Time()) add(now - last_lap_);
         last_lap_ = now;
     }
     void pause() { last_lap_ = {}; }
 
-    void add(std::chrono::nanoseconds time) {
-        time = std::max(time, std::chrono::nanoseconds(1));
+    void add(Duration time) {
+        time = std::max(time, Duration(1));
         ++buckets_[(std::bit_cast<std::uint32_t>(static_cast<float>(time.count())) >> dropped_bits) -
                    first_bucket];
         ++count_;
@@ -57,10 +57,10 @@ private:
 
     std::vector<std::uint64_t> buckets_ = std::vector<std::uint64_t>(last_bucket - first_bucket + 1);
     std::uint64_t count_ = 0;
-    std::chrono::nanoseconds total_{};
-    std::chrono::nanoseconds least_ = std::chrono::nanoseconds::max();
-    std::chrono::nanoseconds most_{};
-    Clock::time_point last_lap_;
+    Duration total_{};
+    Duration least_ = Duration::max();
+    Duration most_{};
+    Time last_lap_;
 };
 
 } // namespace tern::tools::perf

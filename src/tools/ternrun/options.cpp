@@ -1,14 +1,13 @@
 #include "tools/ternrun/options.hpp"
 
+#include "base/host_name.hpp"
 #include "base/units.hpp"
 
 #include <fmt/core.h>
 #include <getopt.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <fstream>
 
 namespace tern::run {
@@ -268,11 +267,5 @@ unsigned Options::ranks() const {
 }
 
 std::optional<Options> Options::parse(int argc, char** argv) { return Parser(argc, argv).parse(); }
-
-std::string host_name() {
-    std::array<char, HOST_NAME_MAX + 1> name{};
-    gethostname(name.data(), name.size() - 1);
-    return name.data();
-}
 
 } // namespace tern::run

@@ -51,6 +51,4 @@ struct Options {
     static std::optional<Options> parse(int argc, char** argv);
 };
 
-std::string host_name();
-
 } // namespace tern::run

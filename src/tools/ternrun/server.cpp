@@ -1,5 +1,6 @@
 #include "tools/ternrun/server.hpp"
 
+#include "base/host_name.hpp"
 #include "base/units.hpp"
 #include "boot/pmix.hpp"
 
@@ -10,6 +11,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <csignal>
 
 namespace tern::run {
 namespace {
@@ -20,6 +22,9 @@ using boot::require;
 // The server's first message is one of these, and then the ranks' variables or what went wrong.
 constexpr char ready = '+';
 constexpr char failed = '-';
+
+// Checks are counted, not timed, so that a machine that was suspended is no cause.
+constexpr unsigned most_unanswered_checks = 10;
 
 constexpr std::array<std::pair<const char*, const char*>, 3> rank_defaults{{
     // Without it, each process of a program built with Open MPI 4 takes itself for the whole job.
@@ -140,7 +145,12 @@ std::string admit_ranks(const std::string& name, unsigned ranks, int& channel) {
         greeting = failed + std::string(error.what());
     }
     send(channel, greeting.data(), greeting.size(), MSG_NOSIGNAL);
-    for (char unused = 0; recv(channel, &unused, 1, 0) < 0 && errno == EINTR;) continue;
+    for (char question = 0; TEMP_FAILURE_RETRY(recv(channel, &question, 1, 0)) > 0;) {
+        // It does nothing, but on PMIx's thread.
+        const pmix_proc_t nobody = process("nobody", 0);
+        PMIx_server_deregister_client(&nobody, nullptr, nullptr);
+        post(&channel, {Event::Kind::server_works});
+    }
     _exit(EXIT_SUCCESS);
 }
 
@@ -168,8 +178,19 @@ Server::Server(const Options& options, const Machine& machine) {
 }
 
 Server::~Server() {
-    channel_ = {};
+    kill();
     waitpid(pid_, nullptr, 0);
+}
+
+void Server::kill() {
+    if (!gone()) ::kill(pid_, SIGKILL);
+    channel_ = {};
+}
+
+void Server::check() {
+    next_check_ = Clock::now() + 1s;
+    if (unanswered_checks_ == 0) send(channel_.get(), "?", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (++unanswered_checks_ > most_unanswered_checks) kill();
 }
 
 std::vector<std::string> Server::variables_for(unsigned rank) const {
@@ -182,9 +203,13 @@ std::vector<Event> Server::take_events() {
     std::vector<Event> events;
     Event event{};
     ssize_t length = 0;
-    while ((length = recv(channel_.get(), &event, sizeof event, MSG_DONTWAIT)) > 0) events.push_back(event);
-    // The server is gone, and its clients end by themselves.
-    if (length == 0) channel_ = {};
+    while ((length = recv(channel_.get(), &event, sizeof event, MSG_DONTWAIT)) > 0) {
+        if (event.kind == Event::Kind::server_works)
+            unanswered_checks_ = 0;
+        else
+            events.push_back(event);
+    }
+    if (length == 0 || errno == ECONNRESET) channel_ = {};
     return events;
 }
 

@@ -9,9 +9,9 @@
 
 namespace tern::run {
 
-// What a rank has told the server.
+// What a rank has told the server, or the server's own sign of life.
 struct Event {
-    enum class Kind : std::uint32_t { joined, finalized, aborted };
+    enum class Kind : std::uint32_t { joined, finalized, aborted, server_works };
 
     Kind kind;
     unsigned rank;
@@ -34,10 +34,20 @@ public:
     [[nodiscard]] int descriptor() const { return channel_.get(); }
     std::vector<Event> take_events();
 
+    // From now on, check() is due every second, and kills a server that has stopped answering.
+    void watch() { next_check_ = std::min(next_check_, Clock::now()); }
+    [[nodiscard]] Time next_check() const { return next_check_; }
+    void check();
+    [[nodiscard]] bool gone() const { return !channel_; }
+
 private:
+    void kill();
+
     pid_t pid_ = 0;
     Descriptor channel_; // the server ends when it closes
     std::vector<std::string> variables_;
+    Time next_check_ = never;
+    unsigned unanswered_checks_ = 0;
 };
 
 // Takes an enclosing job's PMIx server out of the environment, so that ternrun can run inside one.

@@ -39,6 +39,8 @@ Outcome Supervisor::run(const std::vector<boot::CpuSet>& places) {
         if (phase_ >= Phase::ending) end_orphans();
         wait();
         take_news();
+        if (Clock::now() >= server_.next_check()) server_.check();
+        check_for_lost_server();
         if (Clock::now() >= std::min(deadline_, timeout_)) on_deadline();
     }
     return {status_.value_or(0), signal_};
@@ -59,7 +61,8 @@ void Supervisor::start_ranks(const std::vector<boot::CpuSet>& places) {
 
 void Supervisor::wait() {
     std::array<pollfd, 2> sources{{{processes_.signal_descriptor(), POLLIN}, {server_.descriptor(), POLLIN}}};
-    const auto left = std::clamp<Duration>(std::min(deadline_, timeout_) - Clock::now(), 0s, 1h);
+    const Time due = std::min({deadline_, timeout_, server_.next_check()});
+    const auto left = std::clamp<Duration>(due - Clock::now(), 0s, 1h);
     poll(sources.data(), sources.size(),
          static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count()));
 }
@@ -151,10 +154,10 @@ void Supervisor::on_exit(pid_t pid, int wait_status) {
     else
         return;
 
-    if (options_.keep_going) return;
-    // The others are past their last message too, and may be writing their results.
-    if (rank->finalized)
-        linger();
+    if (options_.keep_going)
+        server_.watch();
+    else if (rank->finalized)
+        linger(); // the others are past their last message too, and may be writing their results
     else
         end_job(SIGTERM);
 }
@@ -167,6 +170,12 @@ void Supervisor::check_for_absentee() {
     if (phase_ >= Phase::ending || absent == ranks_.end() || std::ranges::none_of(ranks_, waits)) return;
     blame(*absent, EXIT_FAILURE, "ended before calling tern_init or MPI_Init, so the others cannot start");
     end_job(SIGTERM);
+}
+
+// The ranks that still need it end by themselves, as under any launcher that is gone.
+void Supervisor::check_for_lost_server() {
+    if (!server_.gone() || std::exchange(server_lost_, true) || phase_ >= Phase::ending) return;
+    output_.say("the job's PMIx server has crashed or hung");
 }
 
 void Supervisor::on_deadline() {

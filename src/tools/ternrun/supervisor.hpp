@@ -47,6 +47,7 @@ private:
     void on_exit(pid_t pid, int wait_status);
     void on_deadline();
     void check_for_absentee();
+    void check_for_lost_server();
 
     void blame(const Rank& rank, int status, std::string_view deed);
     void set_status(int status);
@@ -68,6 +69,7 @@ private:
     Time timeout_ = never;
     std::optional<int> status_;
     int signal_ = 0;
+    bool server_lost_ = false;
 };
 
 } // namespace tern::run
