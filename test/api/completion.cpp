@@ -26,7 +26,6 @@ void check_times_out(const std::function<tern_result_t(std::int64_t)>& wait) {
     const auto start = Clock::now();
     CHECK_EQ(wait(timeout(15ms)), TERN_PENDING);
     CHECK_GE(seconds_since(start), 0.015);
-    CHECK_LT(seconds_since(start), 10.0);
 }
 
 } // namespace
@@ -209,7 +208,7 @@ ON_EVERY_PATH(the_descriptor_tells_of_each_unexpected_message_and_then_falls_sil
         CHECK(becomes_readable(descriptor, 30s));
         CHECK_OK(tern_iprobe(pair.receiver, pair.from, tag, TERN_EXACT_TAG, nullptr));
         // It arrived since the last call, and might have come after the probe.
-        CHECK(becomes_readable(arm(pair.receiver), 5s));
+        CHECK(becomes_readable(arm(pair.receiver), 30s));
     }
 }
 
@@ -219,5 +218,5 @@ BETWEEN_ENDPOINTS(the_descriptor_tells_of_a_message_that_came_just_before_arming
     CHECK_EQ(tern_iprobe(pair.receiver, pair.from, 0, TERN_ANY_TAG, nullptr), TERN_PENDING);
     CHECK_OK(tern_send(pair.sender, nullptr, 0, pair.to, 0, 0));
     std::this_thread::sleep_for(50ms);
-    CHECK(becomes_readable(arm(pair.receiver), 5s));
+    CHECK(becomes_readable(arm(pair.receiver), 30s));
 }

@@ -84,7 +84,7 @@ TEST(an_address_with_the_wrong_key_delivers_nothing) {
         CHECK_OK(tern_add_peer(stranger.get(), &address, &peer));
         tern_request_t* request = nullptr;
         CHECK_OK(tern_isend(stranger.get(), nullptr, 0, peer, 0, TERN_SEND_SYNC, nullptr, &request));
-        CHECK_EQ(tern_wait_for(stranger.get(), &request, timeout(10s), nullptr), TERN_ERR_PEER_LOST);
+        CHECK_EQ(tern_wait_for(stranger.get(), &request, patience, nullptr), TERN_ERR_PEER_LOST);
         CHECK_EQ(tern_iprobe(own.get(), TERN_ANY_SOURCE, 0, TERN_ANY_TAG, nullptr), TERN_PENDING);
         CHECK(tern_size(own.get()) == 0 && counter(own.get(), "packets_sent") == 0);
     }

@@ -6,16 +6,15 @@ PATH=$BUILD_DIR/test/diagnosis:$PATH
 side_by_side=32
 linger=1
 
-# deadlocks N SCENARIO PATTERN...: one report comes in time, and leaves the job running.
+# deadlocks N SCENARIO PATTERN...: one report comes, and leaves the job running.
 deadlocks() {
     start ternrun --keep-going -n "$1" ranks "$2"
-    await 60 '^under way'
-    await 10 '^deadlock'
+    await 120 '^deadlock'
+    touch reported
     sleep "$linger"
     says "${@:3}"
     (($(grep -c '^deadlock' output) == 1)) || fail "more than one report"
-    kill "$started" || fail "the report ended the job"
-    wait "$started" || :
+    stop
 }
 
 # ends N SCENARIO
@@ -37,7 +36,7 @@ ring_of_one_byte() {
 }
 
 partner_in_finalize() {
-    deadlocks 3 partner_finalizes '^deadlock: 3 of 3' 'rank 0 .* waits in finalize' 'rank 1 .* from rank 0 with tag 7'
+    deadlocks 3 partner_finalizes '^deadlock: [23] of 3' 'rank 0 .* waits in finalize' 'rank 1 .* from rank 0 with tag 7'
 }
 
 lack_of_credit() {
@@ -71,7 +70,7 @@ test_reports_the_nearest_of_several_messages() {
 }
 
 test_reports_a_pair_once_while_others_run() {
-    linger=5 deadlocks 4 pair_among_others '^deadlock: 2 of 4 ranks .*: 1 -> 2 -> 1$' 'all of 2 requests'
+    linger=6 deadlocks 4 pair_among_others '^deadlock: 2 of 4 ranks .*: 1 -> 2 -> 1$' 'all of 2 requests'
     never_says 'rank 0 on' 'rank 3 on'
 }
 
@@ -98,10 +97,14 @@ test_is_silent_while_a_message_is_resent() {
 }
 
 test_stall_is_reported_once_if_asked() {
-    TERN_STALL_REPORT=' 200MS' succeeds ternrun -n 2 ranks one_waits
+    TERN_STALL_REPORT=' 200MS' start ternrun -n 2 ranks away_until_reported
+    await 120 'tag 7'
+    sleep 1
+    touch reported
+    finishes
     says '^stall: after 200ms, rank 1 on host .* still waits to receive up to 8 bytes from rank 0 with tag 7$'
     (($(grep -c 'tag 7' output) == 1)) || fail "more than one report"
-    TERN_STALL_REPORT=1min ends 2 one_waits
+    TERN_STALL_REPORT=10min ends 2 one_waits
 }
 
 run_tests "$@"

@@ -59,6 +59,9 @@ void finish_all(std::vector<tern_request_t*> requests) {
     check(tern_wait_all(endpoint, requests.size(), requests.data(), nullptr));
 }
 
+// The script has seen what it waits for.
+bool reported() { return access("reported", F_OK) == 0; }
+
 // ---- Deadlocks ----
 
 void receive_first() { receive(next(), 7); }
@@ -94,12 +97,12 @@ void any_of_the_blocked() {
     check(tern_reap(endpoint, 1, TERN_FOREVER, nullptr, &count));
 }
 
-// Rank 0 computes. Rank 3 keeps sending to the pair for a while, and then waits for it.
+// Rank 0 computes. Rank 3 keeps sending to the pair until the report, and then waits for it.
 void pair_among_others() {
     if (rank == 0) pause();
     if (rank == 1) finish_all({post(0, 1), post(2, 2)});
     if (rank == 2) receive(1, 3);
-    for (auto spent = 0ms; spent < declaring; spent += 100ms) {
+    while (!reported()) {
         send(2, 4);
         sleep_for(100ms);
     }
@@ -231,15 +234,37 @@ void open_wildcard() {
     });
 }
 
+// Rank 0 is away for most of its time, however long rank 1 takes to begin waiting.
 void one_waits() {
-    if (rank == 1) return receive(0, 7);
-    sleep_for(1500ms);
+    if (rank == 1) {
+        tern_request_t* const request = post(0, 7);
+        send(0, 1);
+        return finish(request);
+    }
+    const auto start = std::chrono::steady_clock::now();
+    check(tern_probe(endpoint, 1, 1, TERN_EXACT_TAG, TERN_FOREVER, nullptr));
+    receive(1, 1);
+    sleep_for(1500ms + 2 * (std::chrono::steady_clock::now() - start));
     send(1, 7);
 }
 
+void away_until_reported() {
+    if (rank == 1) return receive(0, 7);
+    while (!reported()) sleep_for(20ms);
+    send(1, 7);
+}
+
+// The receiver takes the last message first.
 void outrun_receiver() {
-    if (rank == 1) sleep_for(1s);
-    for (int count = 0; count < 200; ++count) rank == 0 ? send(1, 7, 1000) : receive(0, 7, 1000);
+    constexpr std::uint64_t count = 200;
+    std::vector<tern_request_t*> sends(count);
+    for (std::uint64_t tag = 0; tag < count; ++tag) {
+        if (rank == 0)
+            check(tern_isend(endpoint, outgoing.data(), 1000, 1, tag, 0, nullptr, &sends[tag]));
+        else
+            receive(0, count - 1 - tag, 1000);
+    }
+    finish_all(sends);
 }
 
 void die(int victim) {
@@ -292,6 +317,7 @@ const std::map<std::string_view, void (*)()> scenarios{
     SCENARIO(cancelled_then_sent),
     SCENARIO(open_wildcard),
     SCENARIO(one_waits),
+    SCENARIO(away_until_reported),
     SCENARIO(outrun_receiver),
     {"first_dies", [] { die(0); }},
     {"last_dies", [] { die(size - 1); }},
@@ -305,7 +331,6 @@ int main(int count, char** arguments) {
     check(tern_init(nullptr, &endpoint));
     rank = tern_rank(endpoint);
     size = tern_size(endpoint);
-    if (rank == size / 2) std::fputs("under way\n", stderr);
     scenarios.at(arguments[1])();
     check(tern_finalize(endpoint));
     std::fprintf(stderr, "ok rank %d\n", rank);

@@ -99,9 +99,8 @@ test_trace_takes_bounded_memory() {
 
 test_trace_of_a_killed_job_can_be_joined() {
     TERN_TRACE=parts start ternrun -n 2 ranks near_misses
-    await 60 '^deadlock'
-    kill "$started"
-    wait "$started" || :
+    await 120 '^deadlock'
+    stop
     mkdir trace
     { echo '[' && grep -h ',$' parts/tern-*-rank*.json && echo '{}]'; } >trace/all.json
     holds 'map(select(.name == "send") | .args.tag) == [900, 8, 500]'

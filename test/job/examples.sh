@@ -43,7 +43,11 @@ Libs: -L$BUILD_DIR/.libs -Wl,-rpath,$BUILD_DIR/.libs -ltern
 END
     while IFS= read -r line; do
         case $line in
-        '$ ternrun --timeout'*) fails bash -c "${line#'$ '}" ;;
+        '$ ternrun --timeout'*)
+            start bash -c "exec ternrun ${line#*--timeout * }"
+            await 120 '^deadlock'
+            stop
+            ;;
         '$ '*) PKG_CONFIG_PATH=$PWD succeeds bash -c "${line#'$ '}" ;;
         *) [[ $(<output) == *${line//.../*}* ]] || fail "the output lacks: $line" ;;
         esac </dev/null

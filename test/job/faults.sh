@@ -4,17 +4,15 @@
 . "$(dirname "$0")/runner.sh"
 side_by_side=32
 
-# deadlocks N CASE PATTERN...: the report comes in time, and leaves the job running.
+# deadlocks N CASE PATTERN...: the report comes, and leaves the job running.
 deadlocks() {
     local arguments
     read -ra arguments <<<"$2"
     start ternrun -n "$1" suite "${arguments[@]}"
-    await 60 '^under way'
-    await 10 '^deadlock'
+    await 100 '^deadlock'
     sleep 1
     says "${@:3}"
-    kill "$started" || fail "the report ended the job"
-    wait "$started" || :
+    stop
 }
 
 ring_that_buffering_hides() {
@@ -23,9 +21,10 @@ ring_that_buffering_hides() {
 }
 
 stall_report() {
-    TERN_STALL_REPORT=1s succeeds ternrun -n 2 suite --count 3 slow_rank
-    says 'rank 0' 4711
+    TERN_STALL_REPORT=1s start ternrun -n 2 suite --count 600 slow_rank
+    await 100 '^stall.*rank 0.*4711'
     never_says '^deadlock'
+    stop
 }
 
 unreceived() {

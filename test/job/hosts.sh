@@ -172,4 +172,24 @@ test_survives_a_rank_killed_on_the_other_host() {
     never_says FAILED
 }
 
+# ---- tern-info --job ----
+
+# Of four ranks, the last has these settings.
+map_job() {
+    # shellcheck disable=SC2016
+    across 4 sh -c 'if [ "$PMIX_RANK" = 3 ]; then export $0; fi; exec tern-info --job "$@"' "$@"
+}
+
+test_info_points_out_a_slow_link() {
+    succeeds map_job TERN_PACE=2MB/s
+    says '^4 ranks on 2 hosts$' '^  b: 2-3$' '^  udp between hosts: 4 pairs' '^   3 +U +U +[sS] +\.$' \
+        'rank 1 on a and rank 3 on b, over udp: [0-9]' ' 0 broken$'
+}
+
+test_info_points_out_a_rank_behind_a_firewall() {
+    firewall 'udp dport 5000 drop'
+    fails map_job TERN_UDP_PORTS=5000 --timeout 3s
+    says '^   3 +X +X +[sS] +\.$' 'rank 1 on a and rank 3 on b, over udp: no answer' '192\.0\.2\.2:5000' ' 2 broken$'
+}
+
 run_tests "$@"

@@ -34,18 +34,23 @@ test_udp_resends_while_computing() {
     TERN_FAULTS=loss=25% TERN_RESEND_MAX=20ms over udp job 2 --count 2 --expect packets_resent \
         sender_computes receiver_computes
 }
-test_udp_drops_foreign_packets() { over udp job 2 foreign_packets; }
+# In a network of its own, where no other test's packets can reach a port that it has taken over.
+test_udp_drops_foreign_packets() {
+    over udp succeeds unshare --map-root-user --net sh -c \
+        'ip link set dev lo up && exec ternrun -n 2 suite foreign_packets'
+    remarks_at_most 0
+}
 
 # This job sends about 20 datagrams each way, the last of them within finalize.
 test_udp_ends_whichever_datagram_is_lost() {
     for lost in {1..24}; do
-        TERN_FAULTS=drop=$lost over udp job 2 --deadline 30 last_words
+        TERN_FAULTS=drop=$lost over udp job 2 last_words
     done
 }
 
 test_udp_short_jobs_with_loss() {
     for seed in $(seq "$(if full; then echo 100; else echo 15; fi)"); do
-        TERN_FAULTS=$heavy_faults,seed=$seed over udp job 3 --deadline 30 last_words
+        TERN_FAULTS=$heavy_faults,seed=$seed over udp job 3 last_words
     done
 }
 

@@ -66,8 +66,9 @@ test_mpirun() {
     says '^ok finalize'
 }
 
+# Only one rank: mpirun itself may crash if others wait in a fence as the job ends.
 test_mpirun_is_told_of_an_abort() {
-    exits 7 "${mpirun[@]}" -n 2 rank abort
+    exits 7 "${mpirun[@]}" -n 1 sh -c 'rank abort; sleep 600'
     says 'the mesh is inside out'
 }
 

@@ -46,7 +46,7 @@ test_refuses_a_bad_command_line() {
 }
 
 test_names_a_program_that_cannot_run() {
-    exits 127 ternrun -n 2 sleep 30 : -n 4 no-such-program
+    exits 127 ternrun -n 2 sleep 600 : -n 4 no-such-program
     prints 'ternrun: cannot run no-such-program: No such file or directory'
     touch plain
     exits 126 ternrun -n 4 ./plain
@@ -162,7 +162,7 @@ test_shows_a_prompt() {
     mkfifo input
     exec 3<>input
     start sh -c 'exec ternrun -n 1 sh -c "printf Name:; read name; echo \" \$name\"" : true <input'
-    await 10 Name:
+    await 60 Name:
     echo Tern >&3
     finishes
     prints 'Name: Tern'
@@ -180,10 +180,11 @@ test_loses_nothing_at_the_end_for_a_slow_terminal() {
     seq -f '[0] %g' 30000 | cmp - output
 }
 
+all_stopped() { ! grep -q '^State:.[^T]' "/proc/$started"/task/*/status; }
+
 # Two lines are half read when a third finds the reader's pipe full. Their ends come while ternrun waits for it.
 test_keeps_lines_whole_for_a_slow_reader() {
     writes() { printf %b "$2" >"/proc/$(<"pid$1")/fd/1"; }
-    all_stopped() { ! grep -q '^State:.[^T]' "/proc/$started"/task/*/status; }
     mkfifo pipe gate
     exec 3<>pipe 4<>gate
     dd if=/dev/zero of=pipe oflag=nonblock 2>/dev/null || :

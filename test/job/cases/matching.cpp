@@ -6,13 +6,8 @@
 namespace tern::test {
 namespace {
 
-// A short message never passes a long one, whichever kind of receive is waiting.
-void order(Job& job) {
-    const std::size_t capacity = job.long_length();
-    const std::size_t count = job.amount(24, 8);
-    const auto message = [&](std::uint64_t number) {
-        return Message{number % 2 == 0 ? capacity - number : number, number, 7};
-    };
+// `count` messages meet the receives that `post` makes, both early and late, and `finish` checks those.
+void exchange_many(const Job& job, std::size_t count, auto message, auto post, auto finish) {
     for (const Posted posted : {Posted::early, Posted::late}) {
         std::vector<Send> sends;
         std::vector<Receive> receives;
@@ -22,15 +17,27 @@ void order(Job& job) {
                 while (sends.size() < count) sends.emplace_back(job, job.next(), message(sends.size()));
             },
             [&] {
-                for (std::size_t number = 0; number < count; ++number)
-                    receives.emplace_back(job, number % 3 == 0 ? TERN_ANY_SOURCE : job.previous(), capacity,
-                                          7, number % 4 < 2 ? any_test_tag : TERN_EXACT_TAG);
+                while (receives.size() < count) receives.push_back(post(receives.size()));
             });
-        for (std::size_t number = count; number-- > 0;)
-            receives[number].finish(job.previous(), message(number));
+        for (std::size_t place = count; place-- > 0;) finish(receives[place], place);
         for (Send& outgoing : sends) outgoing.finish();
         job.barrier();
     }
+}
+
+// A short message never passes a long one, whichever kind of receive is waiting.
+void order(Job& job) {
+    const std::size_t capacity = job.long_length();
+    const auto message = [&](std::uint64_t number) {
+        return Message{number % 2 == 0 ? capacity - number : number, number, 7};
+    };
+    const auto post = [&](std::size_t place) {
+        return Receive(job, place % 3 == 0 ? TERN_ANY_SOURCE : job.previous(), capacity, 7,
+                       place % 4 < 2 ? any_test_tag : TERN_EXACT_TAG);
+    };
+    exchange_many(job, job.amount(24, 8), message, post, [&](Receive& incoming, std::size_t place) {
+        incoming.finish(job.previous(), message(place));
+    });
 }
 
 // Deep queues with more shapes of receive than the matcher indexes, taken in reverse.
@@ -40,26 +47,15 @@ void masks(Job& job) {
     const auto message = [](std::uint64_t number) {
         return Message{number % 40, number, (scramble(number) & 0x7fff'0000'0000'00ff) | number << 8};
     };
-    for (const Posted posted : {Posted::early, Posted::late}) {
-        std::vector<Send> sends;
-        std::vector<Receive> receives;
-        arrange(
-            job, posted,
-            [&] {
-                while (sends.size() < count) sends.emplace_back(job, job.next(), message(sends.size()));
-            },
-            [&] {
-                for (std::size_t number = count; number-- > 0;) {
-                    const std::uint64_t ignored = number % 6 | number % 2 << 62;
-                    receives.emplace_back(job, number % 7 < 3 ? TERN_ANY_SOURCE : job.previous(), 40,
-                                          message(number).tag ^ ignored, ~ignored);
-                }
-            });
-        for (std::size_t number = 0; number < count; ++number)
-            receives[count - 1 - number].finish(job.previous(), message(number));
-        for (Send& outgoing : sends) outgoing.finish();
-        job.barrier();
-    }
+    const auto post = [&](std::size_t place) {
+        const std::uint64_t number = count - 1 - place;
+        const std::uint64_t ignored = number % 6 | number % 2 << 62;
+        return Receive(job, number % 7 < 3 ? TERN_ANY_SOURCE : job.previous(), 40,
+                       message(number).tag ^ ignored, ~ignored);
+    };
+    exchange_many(job, count, message, post, [&](Receive& incoming, std::size_t place) {
+        incoming.finish(job.previous(), message(count - 1 - place));
+    });
 }
 
 void probes(Job& job) {

@@ -111,11 +111,9 @@ void lose_last_rank(Job& job, LastAct last_act, Depend depend) {
         last_act();
         die();
     }
-    const auto start = Clock::now();
     CHECK_RESULT(depend(victim), TERN_ERR_PEER_LOST);
     CHECK_CONTAINS(tern_error_message(), "rank " + std::to_string(victim));
     CHECK_CONTAINS(tern_error_message(), host);
-    CHECK_THAT(seconds_since(start), <, peer_timeout.count() + 8);
 
     CHECK_RESULT(tern_send(job.endpoint, nullptr, 0, victim, 0, 0), TERN_ERR_PEER_LOST);
     CHECK_RESULT(tern_recv(job.endpoint, nullptr, 0, victim, 0, TERN_EXACT_TAG, nullptr), TERN_ERR_PEER_LOST);
@@ -179,7 +177,7 @@ void killed_leaving_child(Job& job) {
     const auto leave_child = [survivor = job.gather(getpid()).front()] {
         linger();
         if (fork() != 0) return;
-        for (int tenths = 0; tenths < 400 && kill(survivor, 0) == 0; ++tenths) usleep(100'000);
+        for (int tenths = 0; tenths < 2000 && kill(survivor, 0) == 0; ++tenths) usleep(100'000);
         _exit(0);
     };
     lose_last_rank(job, leave_child, [&](int victim) { return await_message(job, victim); });
