@@ -34,7 +34,8 @@ Assurance assurance_of(std::uint64_t flags) {
         protocol.prepare_to_send(peer, message.payload.size());
         return TERN_PENDING;
     }
-    Request& send = protocol.send(peer, message, assurance_of(flags), context);
+    Request& send = protocol.send(peer, message, assurance_of(flags), context, Departure::may_hold);
+    if (peer.network() != nullptr) endpoint.note_isend();
     const bool elided = (flags & TERN_SEND_ELIDE) != 0 && send.complete() && send.result() == TERN_OK;
     if (elided) protocol.requests().retire(send);
     *request = elided ? nullptr : &send;

@@ -80,6 +80,10 @@ public:
     // Why datagrams on this route were last dropped on this side, such as "Network is unreachable"; or empty.
     [[nodiscard]] virtual std::string trouble(RouteId /*route*/) const { return {}; }
 
+    // Called before each probe of a peer that has never answered. Says whether its host has refused an
+    // earlier one since the last call, because nothing listens there.
+    virtual bool refused(RouteId /*route*/) { return false; }
+
     // Before a sleep: makes the next datagram or event leave one of descriptors() readable, and clears what
     // woke the last sleep. One more receive() follows before the sleep.
     virtual void arm() {}

@@ -4,7 +4,8 @@
 //
 //   size_t max_payload()                                 at least guaranteed_payload
 //   bool   try_send(RecordHeader, Bytes, Departure)      copies one record; false if there is no room
-//   size_t try_stream(Handle, Bytes, Custody)            sends as much as there is room for, as pieces
+//   size_t try_stream(Handle, Bytes, Custody)            takes as much as there is room for, as pieces;
+//                                                        a network sends the last of them at the flush
 //
 // The caller keeps what was not taken, and tries again after the next poll. All of it runs under the
 // endpoint's lock. A sink may send from within any of its calls, but never polls.
@@ -31,8 +32,7 @@ enum class Departure : std::uint8_t {
 
 enum class Custody : std::uint8_t {
     copy,
-    // The transport may read the bytes again, until it delivers a record that the peer sent after
-    // receiving them all, or reports the peer lost.
+    // A network may read the bytes again, until its channel's give_back() or until it reports the peer lost.
     borrow
 };
 

@@ -15,6 +15,10 @@ public:
 
     [[nodiscard]] Transport transport() const { return transport_; }
     [[nodiscard]] shm::Channel& shm() const { return *shm_; }
+    // Null for a peer on this host.
+    [[nodiscard]] reliable::Channel* network() const {
+        return transport_ > Transport::shm ? network_ : nullptr;
+    }
 
     // Calls `action` with the channel, by its own type.
     template <typename Action>

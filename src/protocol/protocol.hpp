@@ -78,7 +78,8 @@ public:
         return send;
     }
 
-    Request& send(Peer& peer, const Outgoing& message, Assurance assurance, void* context);
+    Request& send(Peer& peer, const Outgoing& message, Assurance assurance, void* context,
+                  Departure departure = Departure::now);
 
     // After try_send_now has failed: asks for what a later try will need.
     void prepare_to_send(Peer& peer, std::size_t length);

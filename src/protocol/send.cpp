@@ -12,7 +12,8 @@ bool Protocol::try_send_observed(Peer& peer, const Outgoing& message, Departure 
     return sent;
 }
 
-Request& Protocol::send(Peer& peer, const Outgoing& message, Assurance assurance, void* context) {
+Request& Protocol::send(Peer& peer, const Outgoing& message, Assurance assurance, void* context,
+                        Departure departure) {
     Request& send = start_send(peer, message, context);
     send.handle = Handle::none;
     if (peer.lost) {
@@ -25,7 +26,12 @@ Request& Protocol::send(Peer& peer, const Outgoing& message, Assurance assurance
     Backlog& backlog = outbox_.backlog_of(peer);
     const bool is_next = backlog.messages.empty();
     backlog.messages.push_back(send);
-    if (is_next && backlog.controls.empty() && send_messages(backlog)) transports_.flush();
+    if (is_next && backlog.controls.empty() && send_messages(backlog)) {
+        if (departure == Departure::may_hold && peer.network() != nullptr && backlog.messages.empty())
+            peer.network()->end_isend();
+        else
+            transports_.flush();
+    }
     outbox_.tidy(backlog);
     return send;
 }
@@ -175,8 +181,8 @@ void Protocol::end_send(Request& send, tern_result_t result) {
 bool Protocol::on_accept(Peer& peer, RecordHeader header, Bytes payload) {
     Request* const send = handles_.find(Handle{header.data}, peer.id, Role::send, Stage::awaiting);
     const auto wanted = take<Acceptance>(payload);
-    if (send == nullptr || !send->state.rendezvous || !wanted || wanted->from >= wanted->to ||
-        wanted->to > send->length || header.tag == 0 ||
+    if (send == nullptr || !send->state.rendezvous || send->remote != Handle::none || !wanted ||
+        wanted->from >= wanted->to || wanted->to > send->length || header.tag == 0 ||
         header.tag > std::numeric_limits<std::uint32_t>::max())
         return false;
     send->remote = Handle{static_cast<std::uint32_t>(header.tag)};
@@ -190,6 +196,7 @@ bool Protocol::on_accept(Peer& peer, RecordHeader header, Bytes payload) {
 bool Protocol::on_outcome(const Peer& peer, RecordHeader header, tern_result_t result) {
     Request* const send = handles_.find(Handle{header.data}, peer.id, Role::send, Stage::awaiting);
     if (send == nullptr) return false;
+    if (peer.network() != nullptr && send->remote != Handle::none) peer.network()->give_back(send->remote);
     // Unasked, a peer drops a message only when it closes.
     end_send(*send, result == TERN_CANCELLED && !send->state.cancelling ? TERN_ERR_PEER_LOST : result);
     return true;

@@ -11,6 +11,7 @@ void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header, Byt
     Path& path = peer.path(rail);
     Lane& lane = flow.lanes[rail];
     path.peer_window = std::max<std::uint16_t>(header.window, 1);
+    lane.throttle.note_senders(header.senders);
 
     // While data is outstanding only its arrival counts as life: a path may carry probes and nothing longer.
     const std::int32_t acknowledged = distance(peer.oldest, header.ack);
@@ -21,13 +22,14 @@ void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header, Byt
     const bool confirmed = !header.has(flag::holds_more) && path.confirm(header.echo);
     if (acknowledged <= 0 && !confirmed && bitmap.empty()) return;
 
-    if (confirmed && lane.timed_sent != never && header.echo == lane.timed_turn)
-        path.round_trip.sample(now_ - std::exchange(lane.timed_sent, never));
+    // An echo that had to be repeated includes the peer's timeout, which would then feed on ours.
+    const bool timely = confirmed && !header.has(flag::old_echo);
+    if (timely && lane.timed_sent != never && header.echo == lane.timed_turn)
+        path.sample(now_ - std::exchange(lane.timed_sent, never));
     const auto arrive = [&](std::size_t index) {
         Outgoing& packet = queue.packets[index];
         if (packet.state == Outgoing::State::arrived) return;
-        if (confirmed && packet.flying_on(rail) && packet.turn == header.echo)
-            path.round_trip.sample(now_ - packet.sent);
+        if (timely && packet.flying_on(rail) && packet.turn == header.echo) path.sample(now_ - packet.sent);
         // If it is here before its resend can be, it was only late.
         const bool outran_resend = confirmed && packet.flying_on(rail) && path.overtaken(packet.turn) < 0;
         if (packet.losses != 0 && (packet.state == Outgoing::State::lost || outran_resend)) {
@@ -40,7 +42,7 @@ void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header, Byt
     for (std::size_t byte = 0; byte < bitmap.size(); ++byte) {
         for (auto bits = std::to_integer<unsigned>(bitmap[byte]); bits != 0; bits &= bits - 1) {
             const std::int64_t index =
-                acknowledged + static_cast<std::int64_t>(8 * byte) + std::countr_zero(bits);
+                acknowledged + static_cast<std::int64_t>(header.sequence + 8 * byte) + std::countr_zero(bits);
             if (index >= 0 && std::cmp_less(index, queue.sent)) arrive(static_cast<std::size_t>(index));
         }
     }
@@ -72,7 +74,10 @@ void Engine::note_arrived(Peer& peer, Outgoing& packet) {
     Path& path = peer.path(packet.rail);
     Lane& lane = flow.lanes[packet.rail];
     --(packet.state == Outgoing::State::lost ? flow.queue.lost : lane.in_flight);
-    if (lane.window_in_use) path.window.grow();
+    if (lane.throttle.active())
+        lane.throttle.note_arrival(path.round_trip.smoothed());
+    else if (lane.window_in_use)
+        path.window.grow();
     path.mtu.note_delivery(sizeof(Header) + packet.records_size());
 
     packet.state = Outgoing::State::arrived;
@@ -100,6 +105,9 @@ void Engine::detect_losses(Peer& peer, std::size_t rail) {
             continue;
         }
         mark_lost(flow, packet);
+        // Only a backlog is throttled: a lone message gains nothing by waiting.
+        if (path.window.size() == CongestionWindow::least && flow.queue.unsent() != 0)
+            lane.throttle.note_loss(path.round_trip.smoothed());
         path.window.shrink();
         path.tolerance.note_loss();
         if (packet.resent) lost_again = std::max(lost_again, sizeof(Header) + packet.records_size());

@@ -37,6 +37,9 @@ public:
         return true;
     }
 
+    // Time that the network itself took over a long message is no pause of the program's.
+    void excuse(Duration time) { last_seen_ += time; }
+
     template <typename ReadClock>
     void end(ReadClock now) {
         if (grown_) {

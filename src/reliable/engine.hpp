@@ -34,6 +34,8 @@ public:
 
     bool send(Peer& peer, RecordHeader header, Bytes payload, Departure departure);
     std::size_t stream(Peer& peer, Handle handle, Bytes bytes, Custody custody);
+    void depart(Peer& peer, Departure departure);
+    void give_back(Peer& peer, Handle handle);
 
     // ---- liveness.cpp: silence and closing ----
 
@@ -51,6 +53,8 @@ private:
         std::uint16_t share = 0; // of its capacity: the window that each peer is given
         bool up = true;
     };
+
+    enum class Verdict : std::uint8_t { silent, refused };
 
     struct Loss {
         PeerId peer;
@@ -80,11 +84,12 @@ private:
 
     // ---- send.cpp ----
 
-    [[nodiscard]] bool has_room(const Flow& flow, Custody custody) const;
+    [[nodiscard]] std::size_t queue_limit(Peer& peer) const;
+    [[nodiscard]] bool has_room(Peer& peer, Custody custody) const;
     void open_packet(Peer& peer, std::size_t least_room);
     static void seal(Peer& peer);
     std::size_t queue_piece(Peer& peer, Handle handle, Bytes bytes, Custody custody);
-    void depart(Peer& peer, Departure departure);
+    [[nodiscard]] std::size_t most_held(Peer& peer, std::size_t record_size, Departure departure) const;
 
     // ---- transmit.cpp: packets onto links ----
 
@@ -93,6 +98,7 @@ private:
     [[nodiscard]] std::size_t window(Peer& peer, std::size_t rail) const;
     [[nodiscard]] std::size_t batch(Peer& peer, std::size_t rail) const;
     void transmit(Peer& peer);
+    std::size_t pace(Peer& peer, std::size_t rail, std::size_t most);
     bool send_batch(Peer& peer, std::size_t rail, std::size_t most);
     Datagram frame(const Outgoing& packet, const Header& header, std::size_t slot);
     std::size_t send_fragments(Peer& peer, std::size_t rail, Outgoing& packet, Header header);
@@ -100,6 +106,8 @@ private:
     void note_sent(Peer& peer, std::size_t rail, Outgoing& packet);
     void retry_later(Peer& peer, std::size_t rail);
     bool send_control(Peer& peer, std::size_t rail, Kind kind, Bytes body = {});
+    bool send_control(Peer& peer, std::size_t rail, const Header& header, Bytes body);
+    bool send_ack(Peer& peer, std::size_t rail);
     void send_acks(Peer& peer, Time due_by);
 
     // ---- receive.cpp: packets into records ----
@@ -153,7 +161,8 @@ private:
     void ask(Peer& peer, std::size_t rail);
     void send_question(Peer& peer, std::size_t rail);
     [[nodiscard]] Duration patience(const Peer& peer) const;
-    void give_up(Peer& peer, std::size_t rail);
+    bool is_refused(Peer& peer, std::size_t rail);
+    void give_up(Peer& peer, std::size_t rail, Verdict verdict = Verdict::silent);
     void begin_close(Peer& peer);
     void receive_farewell(Peer& peer, std::size_t rail, Kind kind);
     void end(Peer& peer, Peer::State state, std::string reason);
@@ -177,6 +186,7 @@ private:
     std::uint8_t epoch_ = 1;
     std::size_t pressing_now_ = 0;
     std::size_t pressing_before_ = 0;
+    std::uint8_t senders_ = 0; // as told to the peers
 
     BufferPool send_pool_;
     BufferPool receive_pool_;

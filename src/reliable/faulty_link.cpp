@@ -26,6 +26,7 @@ public:
         const std::string cause = link_->trouble(route);
         return cause.empty() ? "TERN_FAULTS is set" : cause;
     }
+    bool refused(RouteId route) override { return link_->refused(route); }
     void arm() override { link_->arm(); }
     [[nodiscard]] Time due() const override {
         return std::min(link_->due(), delayed_.empty() ? never : delayed_.begin()->first);

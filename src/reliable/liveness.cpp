@@ -10,6 +10,8 @@ constexpr int quiet_share = 8;
 // How long a closing endpoint waits on a silent peer: with data to deliver, and with only its farewell.
 constexpr Duration data_linger = 1s;
 constexpr Duration farewell_linger = 100ms;
+// Refusals count once a peer has been silent this long, so that a firewall may be reloaded meanwhile.
+constexpr Duration refusal_grace = 1s;
 
 } // namespace
 
@@ -45,7 +47,14 @@ Duration Engine::patience(const Peer& peer) const {
     return std::min(settings_.peer_timeout, peer.flow->queue.packets.empty() ? farewell_linger : data_linger);
 }
 
-void Engine::give_up(Peer& peer, std::size_t rail) {
+// A peer that closes before it has heard of this endpoint sends it no farewell, so only its host can tell.
+bool Engine::is_refused(Peer& peer, std::size_t rail) {
+    const Duration silence = peer.flow->lanes[rail].silence;
+    return !peer.knows_us && silence >= refusal_grace / 4 &&
+           rails_[rail].link->refused(peer.path(rail).route) && silence >= refusal_grace;
+}
+
+void Engine::give_up(Peer& peer, std::size_t rail, Verdict verdict) {
     if (peer.state == Peer::State::closing && peer.flow->queue.packets.empty())
         return end(peer, Peer::State::closed, {});
 
@@ -59,7 +68,11 @@ void Engine::give_up(Peer& peer, std::size_t rail) {
     const Duration waited = patience(peer);
     const std::string time = print_duration(waited);
     std::string reason;
-    if (!peer.knows_us)
+    if (verdict == Verdict::refused)
+        reason = fmt::format("never answered, and its host says that nothing listens ({}); it has closed its "
+                             "endpoint or died, or a firewall rejects the port",
+                             way);
+    else if (!peer.knows_us)
         reason =
             fmt::format("never answered in {} ({}); if it is running, check that no firewall lies between "
                         "these addresses, or choose another network with TERN_DEVICES",

@@ -32,6 +32,13 @@ public:
 
     std::size_t try_stream(Handle handle, Bytes bytes, Custody custody);
 
+    // An isend that was given as several records is complete. In place of a flush, it leaves as
+    // Departure::may_hold says.
+    void end_isend();
+
+    // The bytes that this stream lent are not read again.
+    void give_back(Handle handle);
+
 protected:
     Channel() = default;
     ~Channel() = default;

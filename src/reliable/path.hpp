@@ -150,6 +150,8 @@ private:
 struct Path {
     // After this many timeouts in a row, another rail is preferred.
     static constexpr std::uint8_t suspect_timeouts = 5;
+    // A peer is trusted to empty its link's queue this often.
+    static constexpr Duration drain_time = 250us;
 
     RouteId route{};
     RoundTrip round_trip;
@@ -161,6 +163,18 @@ struct Path {
     Turn echo = turn_before_first;      // the peer's that arrived last
     ReorderTolerance tolerance;
     std::uint8_t timeouts = 0;
+    std::uint8_t length = 0; // its shortest round trip, in drain times and rounded up; 0 if unknown
+
+    void sample(Duration measured) {
+        round_trip.sample(measured);
+        const auto drains = std::clamp<Duration::rep>(measured / drain_time + 1, 1, UINT8_MAX);
+        if (length == 0 || drains < length) length = static_cast<std::uint8_t>(drains);
+    }
+
+    // On a long path most packets in flight are on the wire, and take no room at the peer.
+    [[nodiscard]] std::size_t room_at_peer() const {
+        return std::size_t{peer_window} * std::max<std::size_t>(length, 1);
+    }
 
     [[nodiscard]] bool routed() const { return mtu.size() != 0; }
     [[nodiscard]] bool suspect() const { return timeouts >= suspect_timeouts; }

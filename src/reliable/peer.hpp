@@ -5,6 +5,7 @@
 #include "reliable/path.hpp"
 #include "reliable/reorder_buffer.hpp"
 #include "reliable/send_queue.hpp"
+#include "reliable/throttle.hpp"
 
 #include <boost/intrusive/list_hook.hpp>
 #include <boost/intrusive/set_hook.hpp>
@@ -25,6 +26,7 @@ struct Lane {
     Time timed_sent = never;
     Turn timed_turn = 0;
 
+    Throttle throttle;
     std::size_t in_flight = 0;
     std::size_t since_ack_wanted = 0;
     std::size_t unacknowledged = 0; // received
@@ -43,7 +45,7 @@ struct Flow {
     ReorderBuffer early;
     std::array<Lane, most_rails> lanes;
 
-    Time retry_at = never; // the link or the pacer refused a packet
+    Time retry_at = never; // the link, the pacer or a throttle refused a packet
     Duration retry_delay{};
 
     // No later than any time above. It is moved back only once it passes, which spares most packets the tree.

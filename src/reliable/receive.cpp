@@ -21,7 +21,7 @@ RailList rails_in(const Packet& packet) {
 
 } // namespace
 
-void Engine::receive(std::size_t rail, Bytes datagram) {
+[[gnu::flatten]] void Engine::receive(std::size_t rail, Bytes datagram) {
     ++stats_.packets_received;
     Packet packet{take<Header>(datagram).value_or(Header{})};
     const Header& header = packet.header;
@@ -75,7 +75,7 @@ void Engine::receive(std::size_t rail, Bytes datagram) {
     }
 }
 
-Peer* Engine::identify(const Packet& packet) {
+[[gnu::noinline]] Peer* Engine::identify(const Packet& packet) {
     const EndpointId name = packet.header.sender_id();
     if (const auto known = by_name_.find(name); known != by_name_.end()) {
         last_name_ = name;
@@ -110,7 +110,7 @@ void Engine::receive_data(Peer& peer, std::size_t rail, const Packet& packet) {
     sink_.receive_packed(peer.id, packet.body);
 }
 
-void Engine::receive_out_of_order(Peer& peer, std::size_t rail, const Packet& packet) {
+[[gnu::noinline]] void Engine::receive_out_of_order(Peer& peer, std::size_t rail, const Packet& packet) {
     using Outcome = ReorderBuffer::Outcome;
     Flow& flow = *peer.flow;
     const std::int32_t place = distance(peer.expected, packet.header.sequence);
@@ -160,6 +160,7 @@ void Engine::note_pressing(Peer& peer) {
 
 void Engine::share_capacity() {
     const std::size_t senders = std::max({pressing_now_, pressing_before_, std::size_t{1}});
+    senders_ = static_cast<std::uint8_t>(std::min<std::size_t>(senders, UINT8_MAX));
     for (Rail& rail : rails_)
         rail.share = static_cast<std::uint16_t>(
             std::clamp<std::size_t>(rail.traits.capacity / senders, 1, greatest_window));

@@ -6,8 +6,9 @@
 namespace tern::reliable {
 namespace {
 
-// A long burst of small messages leaves in parts of this many packets, so that its receiver can start.
-constexpr std::size_t most_packets_held = 8;
+// A long burst leaves in parts of about this many messages, so that its receiver can start.
+constexpr std::size_t most_messages_held = 480;
+constexpr std::size_t usual_queue_limit = 2048;
 
 } // namespace
 
@@ -21,18 +22,35 @@ std::size_t Channel::try_stream(Handle handle, Bytes bytes, Custody custody) {
     return peer.engine.stream(peer, handle, bytes, custody);
 }
 
+void Channel::end_isend() {
+    Peer& peer = static_cast<Peer&>(*this);
+    if (peer.flow) peer.engine.depart(peer, Departure::may_hold);
+}
+
+void Channel::give_back(Handle handle) {
+    Peer& peer = static_cast<Peer&>(*this);
+    if (peer.flow) peer.engine.give_back(peer, handle);
+}
+
 bool Engine::send(Peer& peer, RecordHeader header, Bytes payload, Departure departure) {
     if (peer.gone()) return true;
     Flow& flow = activate(peer);
     const std::size_t size = sizeof header + payload.size();
     if (size > peer.room_) {
-        if (!has_room(flow, Custody::copy)) return false;
-        if (flow.queue.unsent() >= most_packets_held) transmit(peer);
+        if (!has_room(peer, Custody::copy)) return false;
+        if (flow.queue.unsent() != 0 && flow.queue.unsent() >= most_held(peer, size, departure))
+            transmit(peer);
         open_packet(peer, size);
     }
     peer.append(header, payload);
     depart(peer, departure);
     return true;
+}
+
+// How many packets may wait for more.
+std::size_t Engine::most_held(Peer& peer, std::size_t record_size, Departure departure) const {
+    if (departure == Departure::at_flush) return batch(peer, 0);
+    return std::min(batch(peer, 0), most_messages_held * record_size / peer.max_payload_);
 }
 
 void Engine::depart(Peer& peer, Departure departure) {
@@ -48,11 +66,12 @@ void Engine::depart(Peer& peer, Departure departure) {
     if (departure == Departure::may_hold) burst_.start(peer, now_);
 }
 
-std::size_t Engine::stream(Peer& peer, Handle handle, Bytes bytes, Custody custody) {
+[[gnu::flatten]] std::size_t Engine::stream(Peer& peer, Handle handle, Bytes bytes, Custody custody) {
     if (peer.gone()) return bytes.size();
     Flow& flow = activate(peer);
     const std::size_t packet_payload = peer.max_payload_;
     const std::size_t full_batch = batch(peer, 0);
+    const Time start = burst_.active() ? read_clock() : now_;
     Bytes rest = bytes;
     while (!rest.empty()) {
         const std::size_t taken = queue_piece(peer, handle, rest, custody);
@@ -63,19 +82,22 @@ std::size_t Engine::stream(Peer& peer, Handle handle, Bytes bytes, Custody custo
     }
     const std::size_t taken = bytes.size() - rest.size();
     if (taken == 0) return 0;
-    transmit(peer);
+    // A short batch costs a link nearly as much as a full one, so the next message may fill it.
+    make_ready(flow);
     for (std::size_t rail = 0; rail < rails_.size(); ++rail)
         probe_mtu(peer, rail, taken / packet_payload + 1);
+    if (burst_.active()) burst_.excuse(read_clock() - start);
     return taken;
 }
 
 // Takes as much as fits one packet; nothing if there is no room for one.
 std::size_t Engine::queue_piece(Peer& peer, Handle handle, Bytes bytes, Custody custody) {
     Flow& flow = *peer.flow;
-    // An open packet is filled even with bytes that could be borrowed: links batch packets of equal length.
+    // Links batch packets of equal length, so even bytes that could be borrowed are copied where they can
+    // share a packet: at either end of a stream.
     if (peer.room_ <= sizeof(RecordHeader)) {
-        if (!has_room(flow, custody)) return 0;
-        if (custody == Custody::borrow) {
+        if (!has_room(peer, custody)) return 0;
+        if (custody == Custody::borrow && (bytes.size() >= peer.max_payload() || send_pool_.exhausted())) {
             seal(peer);
             const auto size = static_cast<std::uint16_t>(std::min(bytes.size(), peer.max_payload()));
             flow.queue.make_room();
@@ -91,10 +113,28 @@ std::size_t Engine::queue_piece(Peer& peer, Handle handle, Bytes bytes, Custody 
     return size;
 }
 
+// An honest peer has acknowledged all of a stream before it reports it done, and then nothing is copied.
+void Engine::give_back(Peer& peer, Handle handle) {
+    for (Outgoing& packet : peer.flow->queue.packets) {
+        if (packet.handle != handle || !packet.borrowed() || packet.state == Outgoing::State::arrived)
+            continue;
+        std::byte* const buffer = send_pool_.take();
+        std::byte* const records = buffer + peer.overhead();
+        packet.size = static_cast<std::uint16_t>(packet.copy_records(records).size());
+        packet.buffer = buffer;
+        packet.payload = records;
+    }
+}
+
+// Only a wide window needs a long queue, which any urgent record has to wait behind.
+std::size_t Engine::queue_limit(Peer& peer) const {
+    return std::min<std::size_t>(settings_.send_window, std::max(usual_queue_limit, 2 * window(peer, 0)));
+}
+
 // Peers that have stalled may hold the whole pool, so each peer may have one packet regardless.
-bool Engine::has_room(const Flow& flow, Custody custody) const {
-    const std::size_t queued = flow.queue.packets.size();
-    return queued < settings_.send_window &&
+bool Engine::has_room(Peer& peer, Custody custody) const {
+    const std::size_t queued = peer.flow->queue.packets.size();
+    return queued < queue_limit(peer) &&
            (custody == Custody::borrow || queued == 0 || !send_pool_.exhausted());
 }
 

@@ -29,6 +29,17 @@ struct Outgoing {
     [[nodiscard]] bool flying_on(std::size_t which) const {
         return state == State::in_flight && rail == which;
     }
+
+    // What precedes a borrowed payload.
+    [[nodiscard]] RecordHeader piece_header() const {
+        return RecordHeader::make(RecordKind::piece, size, static_cast<std::uint32_t>(handle));
+    }
+
+    Bytes copy_records(std::byte* to) const {
+        if (borrowed()) copy_bytes(to, bytes_of(piece_header()));
+        copy_bytes(to + records_size() - size, {payload, size});
+        return {to, records_size()};
+    }
 };
 
 // Packets are first sent in order, so the queued ones are those from `sent` on.

@@ -83,6 +83,7 @@ void Engine::time_out(Peer& peer, std::size_t rail) {
     ++stats_.resend_timeouts;
     lane.silence += timeout(peer, rail) + std::min<Duration>(now_ - lane.timeout_at, most_lateness);
     if (lane.silence >= patience(peer)) return give_up(peer, rail);
+    if (is_refused(peer, rail)) return give_up(peer, rail, Verdict::refused);
 
     const bool again = path.timeouts != 0;
     if (path.timeouts < most_doublings) ++path.timeouts;

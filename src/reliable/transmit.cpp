@@ -7,10 +7,6 @@ namespace {
 constexpr Duration least_retry_delay = 2us;
 constexpr Duration greatest_retry_delay = 1ms;
 
-RecordHeader piece_header(const Outgoing& packet) {
-    return RecordHeader::make(RecordKind::piece, packet.size, static_cast<std::uint32_t>(packet.handle));
-}
-
 std::byte* write(std::byte* to, Bytes bytes) {
     std::memcpy(to, bytes.data(), bytes.size());
     return to + bytes.size();
@@ -28,11 +24,14 @@ void note_acknowledged(Lane& lane, const Header& header) {
 Header Engine::header_for(Peer& peer, std::size_t rail, Kind kind) const {
     const Path& path = peer.path(rail);
     const bool holds_more = kind != Kind::ack && !peer.flow->early.empty();
-    const auto flags = static_cast<std::uint8_t>((peer.knows_us ? 0 : flag::introduces) |
-                                                 (holds_more ? flag::holds_more : 0));
+    const bool old_echo = kind != Kind::answer && peer.flow->lanes[rail].ack_at == never;
+    const auto flags =
+        static_cast<std::uint8_t>((peer.knows_us ? 0 : flag::introduces) |
+                                  (holds_more ? flag::holds_more : 0) | (old_echo ? flag::old_echo : 0));
     return {.version = wire_version,
             .kind = kind,
             .flags = flags,
+            .senders = senders_,
             .key = peer.flow->key,
             .sender = own_.name,
             .window = rails_[rail].share,
@@ -49,7 +48,7 @@ std::byte* Engine::write_head(std::byte* to, const Header& header) const {
 
 std::size_t Engine::window(Peer& peer, std::size_t rail) const {
     const Path& path = peer.path(rail);
-    return std::min<std::size_t>({path.window.size(), path.peer_window, settings_.send_window});
+    return std::min<std::size_t>({path.window.size(), path.room_at_peer(), settings_.send_window});
 }
 
 // A path with a smaller MTU than its link's takes more packets at a time.
@@ -73,30 +72,38 @@ void Engine::transmit(Peer& peer) {
     if (peer.further) check_rails(peer);
 }
 
+// How many of these packets may leave now. If none, a retry is due.
+std::size_t Engine::pace(Peer& peer, std::size_t rail, std::size_t most) {
+    Flow& flow = *peer.flow;
+    const std::optional<Pacer>& pacer = rails_[rail].pacer;
+    const Throttle& throttle = flow.lanes[rail].throttle;
+    if (!pacer && !throttle.active()) return most;
+
+    const Time ready_at = std::max(pacer ? pacer->ready_at() : Time::min(), throttle.ready_at());
+    if (read_clock() < ready_at) {
+        flow.retry_at = std::min(flow.retry_at, ready_at);
+        schedule(flow, flow.retry_at);
+        return 0;
+    }
+    return pacer && !throttle.active() ? std::min(most, pacer->burst(peer.path(rail).mtu.size())) : 1;
+}
+
 // Sends lost packets and then new ones. False if the rail refused any, in which case a retry is due.
-bool Engine::send_batch(Peer& peer, std::size_t rail, std::size_t most) {
+[[gnu::flatten]] bool Engine::send_batch(Peer& peer, std::size_t rail, std::size_t most) {
     Flow& flow = *peer.flow;
     SendQueue& queue = flow.queue;
     Lane& lane = flow.lanes[rail];
     Path& path = peer.path(rail);
-    std::optional<Pacer>& pacer = rails_[rail].pacer;
 
-    most = std::min({most, queue.waiting(), batch(peer, rail)});
-    if (pacer) {
-        if (read_clock() < pacer->ready_at()) {
-            flow.retry_at = std::min(flow.retry_at, pacer->ready_at());
-            schedule(flow, flow.retry_at);
-            return false;
-        }
-        most = std::min(most, pacer->burst(path.mtu.size()));
-    }
+    most = pace(peer, rail, std::min({most, queue.waiting(), batch(peer, rail)}));
+    if (most == 0) return false;
     if (most == queue.waiting()) seal(peer);
 
     // Acks cost as much as data, so one is asked for only when this side will soon have to wait.
     const std::size_t allowed = window(peer, rail);
-    const bool filling = 2 * (lane.in_flight + most) >= allowed || 2 * queue.sent >= settings_.send_window;
+    const bool filling = 2 * (lane.in_flight + most) >= allowed || 2 * queue.sent >= queue_limit(peer);
     const bool wants_ack = (filling && 4 * (lane.since_ack_wanted + most) >= allowed) || queue.lost != 0 ||
-                           send_pool_.exhausted();
+                           send_pool_.exhausted() || lane.throttle.active();
 
     Header header = header_for(peer, rail, Kind::data);
     std::array<Outgoing*, greatest_batch> chosen;
@@ -125,6 +132,7 @@ bool Engine::send_batch(Peer& peer, std::size_t rail, std::size_t most) {
         note_acknowledged(lane, header);
         if (header.has(flag::wants_ack) && taken == count) lane.since_ack_wanted = 0;
         lane.window_in_use = 2 * lane.in_flight >= path.window.size();
+        lane.throttle.note_sent(now_);
         flow.retry_delay = {};
         // Later packets never put the timeout off.
         if (lane.timeout_at == never || lane.since_ack_wanted == 0) {
@@ -141,7 +149,7 @@ bool Engine::send_batch(Peer& peer, std::size_t rail, std::size_t most) {
 Datagram Engine::frame(const Outgoing& packet, const Header& header, std::size_t slot) {
     if (packet.borrowed()) {
         std::byte* const head = heads_[slot].data();
-        return {{head, write(write_head(head, header), bytes_of(piece_header(packet)))},
+        return {{head, write(write_head(head, header), bytes_of(packet.piece_header()))},
                 {packet.payload, packet.size}};
     }
     const std::size_t overhead = sizeof header + (header.has(flag::introduces) ? sizeof(Address) : 0);
@@ -152,11 +160,10 @@ Datagram Engine::frame(const Outgoing& packet, const Header& header, std::size_t
 
 // For a packet that was made before the path's MTU fell. All its fragments share one turn.
 // Returns 1 once the last has left, and otherwise 0.
-std::size_t Engine::send_fragments(Peer& peer, std::size_t rail, Outgoing& packet, Header header) {
+[[gnu::noinline]] std::size_t Engine::send_fragments(Peer& peer, std::size_t rail, Outgoing& packet,
+                                                     Header header) {
     std::array<std::byte, Link::greatest_mtu> records;
-    std::byte* const payload =
-        packet.borrowed() ? write(records.data(), bytes_of(piece_header(packet))) : records.data();
-    const Bytes whole(records.data(), write(payload, {packet.payload, packet.size}));
+    const Bytes whole = packet.copy_records(records.data());
 
     const Path& path = peer.path(rail);
     const std::size_t room = path.mtu.size() - peer.overhead() - sizeof(FragmentHeader);
@@ -213,14 +220,30 @@ void Engine::retry_later(Peer& peer, std::size_t rail) {
 }
 
 bool Engine::send_control(Peer& peer, std::size_t rail, Kind kind, Bytes body) {
-    Flow& flow = activate(peer);
-    const Header header = header_for(peer, rail, kind);
+    activate(peer);
+    return send_control(peer, rail, header_for(peer, rail, kind), body);
+}
+
+bool Engine::send_control(Peer& peer, std::size_t rail, const Header& header, Bytes body) {
     Head head;
     const Datagram datagram{{head.data(), write_head(head.data(), header)}, body};
     if (send_datagrams(peer, rail, std::span(&datagram, 1)) == 0) return false;
     // A padded probe may well be too long to arrive.
-    if (kind != Kind::probe) note_acknowledged(flow.lanes[rail], header);
+    if (header.kind != Kind::probe) note_acknowledged(peer.flow->lanes[rail], header);
     return true;
+}
+
+bool Engine::send_ack(Peer& peer, std::size_t rail) {
+    std::array<std::byte, greatest_window / 8> space;
+    Bytes bitmap = peer.flow->early.write_bitmap(space);
+    Header header = header_for(peer, rail, Kind::ack);
+    for (; bitmap.size() > longest_bitmap; bitmap = bitmap.subspan(longest_bitmap)) {
+        Header partial = header;
+        partial.flags |= flag::holds_more;
+        if (!send_control(peer, rail, partial, bitmap.first(longest_bitmap))) return false;
+        header.sequence += 8 * longest_bitmap;
+    }
+    return send_control(peer, rail, header, bitmap);
 }
 
 void Engine::send_acks(Peer& peer, Time due_by) {
@@ -228,8 +251,7 @@ void Engine::send_acks(Peer& peer, Time due_by) {
     for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
         Lane& lane = flow.lanes[rail];
         if (lane.ack_at == never || lane.ack_at > due_by) continue;
-        std::array<std::byte, greatest_window / 8> bitmap;
-        if (send_control(peer, rail, Kind::ack, flow.early.write_bitmap(bitmap))) {
+        if (send_ack(peer, rail)) {
             ++stats_.acks_sent;
         } else {
             lane.ack_at = now_ + std::max(settings_.ack_delay, least_retry_delay);

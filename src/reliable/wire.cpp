@@ -17,7 +17,7 @@ bool is_rail_list(Bytes body) {
 } // namespace
 
 bool Packet::parse_any(std::size_t longest_body) {
-    if ((header.flags & ~flag::all) != 0 || header.zero != 0) return false;
+    if ((header.flags & ~flag::all) != 0) return false;
     if (header.has(flag::introduces)) {
         if (body.size() < sizeof(Address)) return false;
         introduction = body.first(sizeof(Address));
@@ -29,7 +29,8 @@ bool Packet::parse_any(std::size_t longest_body) {
     case Kind::fragment:
         fragment = take<FragmentHeader>(body).value_or(FragmentHeader{});
         return holds_records(fragment.total, longest_body) && fits(fragment, body.size());
-    case Kind::ack: return body.size() * 8 <= greatest_window;
+    case Kind::ack:
+        return body.size() <= longest_bitmap && header.sequence + body.size() * 8 <= greatest_window;
     case Kind::probe:
     case Kind::answer: return is_rail_list(body);
     case Kind::close:

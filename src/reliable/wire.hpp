@@ -9,7 +9,7 @@ namespace tern::reliable {
 enum class Kind : std::uint8_t {
     data,     // whole records
     fragment, // a FragmentHeader, then part of a data packet that the path no longer carries whole
-    ack,      // a bitmap of the packets held beyond `ack`
+    ack,      // a bitmap of the packets held from `ack` + `sequence` on
     probe,    // a RailList, then any padding; it asks for an answer
     answer,   // a RailList
     close,    // the sender is closing its endpoint
@@ -20,8 +20,9 @@ enum class Kind : std::uint8_t {
 namespace flag {
 inline constexpr std::uint8_t introduces = 1; // the sender's Address follows the header
 inline constexpr std::uint8_t wants_ack = 2;  // acknowledge without delay
-inline constexpr std::uint8_t holds_more = 4; // packets are held beyond `ack`, and no bitmap says which
-inline constexpr std::uint8_t all = 7;
+inline constexpr std::uint8_t holds_more = 4; // packets are held beyond those that this one reports
+inline constexpr std::uint8_t old_echo = 8;   // the echo has been sent before, and so times no round trip
+inline constexpr std::uint8_t all = 15;
 } // namespace flag
 
 // Numbers the data packets to one peer.
@@ -35,10 +36,10 @@ inline constexpr Turn turn_before_first = 0xffc0;
 
 constexpr std::int32_t distance(Sequence from, Sequence to) { return static_cast<std::int32_t>(to - from); }
 
-//  0         1      2       3      4                8                                16
-//  +---------+------+-------+------+----------------+--------------------------------+
-//  | version | kind | flags | zero |    sequence    |         receiver's key         |
-//  +---------+------+-------+------+-------+--------+----------------+-------+-------+
+//  0         1      2       3         4             8                                16
+//  +---------+------+-------+---------+-------------+--------------------------------+
+//  | version | kind | flags | senders |  sequence   |         receiver's key         |
+//  +---------+------+-------+---------+----+--------+----------------+-------+-------+
 //  |             sender's name             | window |      ack       | turn  | echo  |
 //  +---------------------------------------+--------+----------------+-------+-------+
 //  16                                      22       24               28      30      32
@@ -46,7 +47,7 @@ struct Header {
     std::uint8_t version;
     Kind kind;
     std::uint8_t flags;
-    std::uint8_t zero;
+    std::uint8_t senders; // how many peers are sending to the sender in bulk
     Sequence sequence;
     std::uint64_t key;
     std::array<std::uint8_t, 6> sender;
@@ -62,8 +63,10 @@ struct Header {
 };
 static_assert(sizeof(Header) == 32);
 
-// How far a sender may run ahead of its oldest unacknowledged packet: the bitmap then fits any link.
-inline constexpr std::size_t greatest_window = (Link::least_mtu - sizeof(Header)) * 8;
+// How far a sender may run ahead of its oldest unacknowledged packet.
+inline constexpr std::size_t greatest_window = 8192;
+// The bytes of bitmap that fit any path. A longer one takes several acks.
+inline constexpr std::size_t longest_bitmap = Link::least_mtu - sizeof(Header);
 
 struct FragmentHeader {
     // Fragments start and, but for the last, end at multiples of this, so that those of different
@@ -100,7 +103,7 @@ struct Packet {
     bool parse(Bytes rest, std::size_t longest_body) {
         body = rest;
         const bool is_plain_data =
-            header.kind == Kind::data && (header.flags & ~flag::wants_ack) == 0 && header.zero == 0;
+            header.kind == Kind::data && (header.flags & ~(flag::wants_ack | flag::old_echo)) == 0;
         return is_plain_data ? holds_records(rest.size(), longest_body) : parse_any(longest_body);
     }
 

@@ -18,22 +18,36 @@ Inbox::Inbox() : memory_(std::make_unique_for_overwrite<std::byte[]>(slot_count 
     }
 }
 
-// The C library's wrappers are points of thread cancellation, which must not happen under the endpoint's
-// lock.
 std::span<const Bytes> Inbox::receive(int socket) {
+    if (resting_until_ && Clock::now() < *resting_until_) return {};
+    end_rest();
     datagrams_.clear();
+    const std::size_t count = read(socket);
+    for (mmsghdr& message : std::span(messages_).first(count)) take(message);
     // Asking for several costs a lone datagram a second look, and long ones would push each other out of
     // the cache.
-    if (expect_several_) {
-        const long count = syscall(SYS_recvmmsg, socket, messages_.data(), slot_count, MSG_DONTWAIT, nullptr);
-        for (long i = 0; i < count; ++i) take(messages_[i]);
-    } else if (const long size = syscall(SYS_recvmsg, socket, &messages_[0].msg_hdr, MSG_DONTWAIT);
-               size >= 0) {
-        messages_[0].msg_len = static_cast<unsigned>(size);
-        take(messages_[0]);
-    }
-    expect_several_ = !datagrams_.empty() && messages_[0].msg_len < slot_size / 4;
+    expect_several_ = count != 0 && messages_[0].msg_len < slot_size / 4;
+    if (count != 0) moderate(count);
     return datagrams_;
+}
+
+// Says how many slots it filled. The C library's wrappers are points of thread cancellation, which must not
+// happen under the endpoint's lock.
+std::size_t Inbox::read(int socket) {
+    if (expect_several_)
+        return std::max(syscall(SYS_recvmmsg, socket, messages_.data(), slot_count, MSG_DONTWAIT, nullptr),
+                        0L);
+    const long size = syscall(SYS_recvmsg, socket, &messages_[0].msg_hdr, MSG_DONTWAIT);
+    if (size < 0) return 0;
+    messages_[0].msg_len = static_cast<unsigned>(size);
+    return 1;
+}
+
+void Inbox::moderate(std::size_t count) {
+    const bool joined = datagrams_.size() != count;
+    if (joined || datagrams_.back().size() < KiB) return moderator_.note_other();
+    const Time now = Clock::now();
+    if (moderator_.note_long(count, now) && count < slot_count) resting_until_ = now + Moderator::rest;
 }
 
 void Inbox::take(mmsghdr& message) {

@@ -16,6 +16,9 @@ union SocketAddress {
     sockaddr_in6 v6;
 
     [[nodiscard]] socklen_t size() const { return any.sa_family == AF_INET ? sizeof v4 : sizeof v6; }
+    [[nodiscard]] std::uint16_t port() const {
+        return ntohs(any.sa_family == AF_INET ? v4.sin_port : v6.sin6_port);
+    }
 };
 
 struct IpAddress {

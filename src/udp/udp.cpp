@@ -5,6 +5,7 @@
 #include "udp/inbox.hpp"
 #include "udp/interfaces.hpp"
 #include "udp/outbox.hpp"
+#include "udp/refusals.hpp"
 
 #include <netinet/udp.h>
 
@@ -55,7 +56,7 @@ std::uint16_t bind_port(const Descriptor& socket, const IpAddress& address, cons
         socklen_t size = local.size();
         if (bind(socket.get(), &local.any, size) == 0) {
             checked(getsockname(socket.get(), &local.any, &size), "learn a UDP socket's port");
-            return ntohs(address.is_v4() ? local.v4.sin_port : local.v6.sin6_port);
+            return local.port();
         }
         if (errno != EADDRINUSE || port == 0)
             fail(TERN_ERR_SYSTEM, "cannot listen on UDP port {} of {}: {}", port, address.text(),
@@ -93,6 +94,9 @@ public:
         // They would send from ports outside a firewall's range.
         if (settings.udp_ports) return;
         while (direct_.size() < direct_sockets) direct_.push_back(open_socket(choice.address, settings));
+        knocker_ = open_socket(choice.address, settings);
+        bind_port(knocker_, choice.address, settings);
+        keep_errors(knocker_.get(), choice.address.is_v4());
     }
 
     [[nodiscard]] LinkTraits traits() const override { return traits_; }
@@ -128,8 +132,10 @@ public:
             result = outbox_.send(direct_[peer.direct - 1].get(), nullptr, datagrams);
         } else {
             SocketAddress to = IpAddress{peer.contact.ip}.at(peer.contact.port);
-            result = outbox_.send(socket_.get(), &to, datagrams);
-            if (direct_used_ < direct_.size() && ++peer.sends == sends_of_a_busy_route)
+            const bool knocks = knocking_ == route;
+            knocking_.reset();
+            result = outbox_.send(knocks ? knocker_.get() : socket_.get(), &to, datagrams);
+            if (!knocks && direct_used_ < direct_.size() && ++peer.sends == sends_of_a_busy_route)
                 connect_directly(peer, to);
         }
         if (result.error != 0 || route == troubled_route_) {
@@ -140,6 +146,16 @@ public:
     }
 
     std::span<const Bytes> receive() override { return inbox_.receive(socket_.get()); }
+    void arm() override { inbox_.end_rest(); }
+
+    bool refused(RouteId route) override {
+        if (!knocker_) return false;
+        for (const UdpContact& closed : take_refusals(knocker_.get()))
+            for (Destination& peer : routes_)
+                peer.refused |= peer.contact.port == closed.port && peer.contact.ip == closed.ip;
+        knocking_ = route;
+        return std::exchange(routes_[static_cast<std::size_t>(route)].refused, false);
+    }
 
     [[nodiscard]] std::string trouble(RouteId route) const override {
         return route == troubled_route_ && error_ != 0 ? std::generic_category().message(error_) : "";
@@ -150,6 +166,7 @@ private:
         UdpContact contact;
         std::uint8_t sends = 0;
         std::uint8_t direct = 0; // its place in direct_, counted from 1
+        bool refused = false;
     };
 
     void connect_directly(Destination& peer, const SocketAddress& to) {
@@ -165,6 +182,8 @@ private:
     std::deque<Destination> routes_;
     std::vector<Descriptor> direct_;
     std::uint8_t direct_used_ = 0;
+    Descriptor knocker_; // sends the datagram that follows refused(), and hears its fate
+    std::optional<RouteId> knocking_;
     RouteId troubled_route_{};
     int error_ = 0;
     Inbox inbox_;

@@ -156,7 +156,6 @@ private:
         header.version = own_.version;
         header.kind = static_cast<reliable::Kind>(static_cast<unsigned>(header.kind) % 8);
         header.flags &= reliable::flag::all;
-        header.zero = 0;
         header.key = own_.key;
         header.sender = address_of(peer).name;
         header.sequence = reliable::first_sequence + header.sequence % 2048;

@@ -2,6 +2,8 @@
 #include "reliable/simulation.hpp"
 #include "unit.hpp"
 
+#include <algorithm>
+
 namespace tern::test {
 namespace {
 
@@ -48,11 +50,11 @@ TEST(eight_senders_share_a_short_queue_with_few_resends) {
     CHECK_LT(run.resent, run.sent / 5);
 }
 
-TEST(senders_that_outnumber_the_queue_all_finish) {
+TEST(senders_that_outnumber_the_queue_slow_down) {
     const Port port{.bytes_per_ns = 0.125, .queue = 32 * KiB};
     const Incast run = run_incast(64, 256 * KiB, port);
     CHECK_LT(run.time, time_on_the_wire(16 * MiB, port) * 5 / 4);
-    CHECK_LT(run.sent, 16 * MiB / 1424 * 5 / 2);
+    CHECK_LT(run.resent, run.sent / 3);
 }
 
 TEST(senders_keep_within_a_slow_receivers_buffer) {
@@ -74,6 +76,12 @@ TEST(a_long_link_is_filled) {
     CHECK_LT(run_incast(1, 64 * MiB, port).time, time_on_the_wire(64 * MiB, port) * 5 / 4);
 }
 
+TEST(a_long_link_is_filled_though_its_receiver_queues_little) {
+    Port port{.latency = 1ms};
+    port.traits.capacity = 256;
+    CHECK_LT(run_incast(1, 64 * MiB, port).time, time_on_the_wire(64 * MiB, port) * 3 / 2);
+}
+
 TEST(random_loss_is_not_taken_for_congestion) {
     for (const auto& [percent, slowdown] : {std::pair(1, 1.15), std::pair(20, 15.0)}) {
         Simulation simulation;
@@ -83,6 +91,37 @@ TEST(random_loss_is_not_taken_for_congestion) {
         CHECK_LT(simulation.run_until_finished(), time_on_the_wire(16 * MiB, {}) * slowdown);
         CHECK_LT(b.stats().packets_duplicate, a.stats().packets_sent / 20);
     }
+}
+
+// A root hears from each of seven others, and then answers each.
+TEST(timeouts_do_not_feed_on_one_another) {
+    Simulation simulation;
+    const auto add_host = [&](int seed) {
+        return &simulation.add_host({fmt::format("TERN_FAULTS=loss=20%,seed={}", seed)});
+    };
+    Host& root = *add_host(0);
+    std::vector<Host*> others;
+    for (int seed = 1; seed < 8; ++seed) others.push_back(add_host(seed));
+    for (Host* other : others) other->send(root, 8);
+
+    constexpr std::size_t rounds = 500;
+    std::vector<std::size_t> replied(others.size());
+    std::size_t round = 0;
+    const Duration time = simulation.run_until([&] {
+        if (std::ranges::all_of(
+                others, [&](const Host* other) { return root.peer(*other).messages_received > round; })) {
+            for (const Host* other : others) root.send(*other, 8);
+            root.pump();
+            ++round;
+        }
+        for (std::size_t i = 0; i < others.size(); ++i) {
+            const std::size_t answers = others[i]->peer(root).messages_received;
+            others[i]->send(root, 8, answers - std::exchange(replied[i], answers));
+            others[i]->pump();
+        }
+        return round == rounds;
+    });
+    CHECK_LT(time / rounds, Duration(750us));
 }
 
 TEST(a_receiver_that_computes_costs_the_sender_none_of_its_window) {

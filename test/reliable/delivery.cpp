@@ -42,7 +42,7 @@ void run_random_case(unsigned seed) {
         port.send_limit = pick({1, 7, 64, 64});
         const Options options{fmt::format("TERN_FAULTS=loss={}%,duplicate={}%,reorder={}%,seed={}",
                                           pick({0, 1, 20, 35}), pick({0, 20}), pick({0, 5, 50}), random()),
-                              fmt::format("TERN_SEND_WINDOW={}", pick({1, 5, 1792, 1792})),
+                              fmt::format("TERN_SEND_WINDOW={}", pick({1, 5, 8192, 8192})),
                               fmt::format("TERN_PACKET_POOL={}", pick({"0", "16K", "32M", "32M"})),
                               fmt::format("TERN_ACK_DELAY={}", pick({"0", "100us", "100us", "2ms"})),
                               fmt::format("TERN_PACE={}", pick({"off", "off", "off", "1Gbit"}))};
@@ -196,6 +196,37 @@ TEST(a_reply_from_among_held_packets_settles_them_all) {
     };
     simulation.run_until([&] { return a.finished(); }, 10ms);
     CHECK_EQ(b.peer(a).messages_received, 4);
+}
+
+TEST(bytes_that_were_given_back_are_not_read_again) {
+    Simulation simulation;
+    Host& a = simulation.add_host({"TERN_FAULTS=loss=20%"});
+    Host& b = simulation.add_host();
+    a.send(b, 1 * MiB);
+    simulation.run_for(100us);
+    CHECK_LT(b.peer(a).bytes_received, 1 * MiB / 2);
+    a.network->channel(a.add(b)).give_back(Handle{7});
+    std::ranges::fill(a.peer(b).lent.front(), std::byte{0});
+    simulation.run_until_finished();
+    CHECK_EQ(b.peer(a).bytes_received, 1 * MiB);
+}
+
+TEST(a_loss_far_behind_in_a_wide_window_costs_one_resend) {
+    Simulation simulation;
+    const Port port{.latency = 5ms, .queue = 16 * MiB, .send_limit = SIZE_MAX};
+    Host& a = simulation.add_host({"TERN_FAULTS=drop=20000,drop=23000"}, 1, port);
+    Host& b = simulation.add_host({}, 1, port);
+    std::size_t later_parts = 0;
+    simulation.filter = [&](const Port& /*from*/, const Frame& frame) {
+        const auto header = load<reliable::Header>(frame.data());
+        later_parts += header.kind == reliable::Kind::ack && header.sequence != 0 ? 1 : 0;
+        return true;
+    };
+    a.send(b, 48 * MiB);
+    simulation.run_until_finished();
+    CHECK_GT(later_parts, 0);
+    // The first packet is also resent, since the round trip is longer than was assumed.
+    CHECK_EQ(a.stats().packets_resent, 1 + 2);
 }
 
 TEST(steady_reordering_stops_causing_resends) {

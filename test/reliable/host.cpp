@@ -72,7 +72,10 @@ bool Host::pump(PeerId id, Peer& peer) {
         if (taken == 0) break;
         peer.bytes_sent += taken;
         peer.send_left -= taken;
-        if (peer.send_left == 0) peer.to_send.pop_front();
+        if (peer.send_left != 0) continue;
+        peer.to_send.pop_front();
+        if (departure == Departure::may_hold) channel.end_isend();
+        if (departure == Departure::now) network->flush();
     }
     return progressed;
 }

@@ -115,6 +115,26 @@ TEST(a_long_burst_leaves_in_parts) {
     CHECK_LE(late, 8);
 }
 
+TEST(a_burst_of_long_messages_leaves_in_full_batches) {
+    Program program;
+    Port& port = program.port(program.a);
+    port.send_limit = SIZE_MAX;
+    program.a.send(program.b, 4 * MiB); // which opens the window
+    program.run_until_finished();
+    program.come_back_promptly(4);
+
+    const std::size_t before = port.batches_out;
+    const std::uint64_t packets_before = program.a.stats().packets_sent;
+    program.a.send(program.b, 20'000, 1 + 12);
+    program.a.pump();
+    CHECK(program.a.network->take_held());
+    program.a.network->flush();
+    // The first has 15 packets, and leaves at once.
+    CHECK_EQ(program.a.stats().packets_sent - packets_before, 15 + 169);
+    CHECK_EQ(port.batches_out - before, 1 + 4);
+    program.run_until_finished();
+}
+
 TEST(records_for_the_flush_wait_for_it_and_no_longer) {
     Program program;
     CHECK_EQ(

@@ -57,6 +57,7 @@ public:
         const std::size_t room = port_.send_limit - std::min(port_.send_limit, port_.sent_in_step);
         datagrams = datagrams.first(std::min(datagrams.size(), room));
         port_.sent_in_step += datagrams.size();
+        ++port_.batches_out;
         for (const Datagram& datagram : datagrams) {
             CHECK_LE(datagram.size(), port_.traits.mtu);
             Frame frame(datagram.size());

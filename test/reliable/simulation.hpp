@@ -20,6 +20,7 @@ struct Port {
     bool may_narrow = false;
     std::uint8_t identity = 0; // part of its contact
 
+    std::size_t batches_out = 0;
     std::size_t bytes_in = 0;
     std::size_t overflows = 0; // frames that found it holding its capacity
     std::multimap<Time, Frame> arriving;

@@ -124,9 +124,9 @@ TEST(fields_that_make_no_sense_are_malformed) {
     const std::vector<Frame> frames{
         relay.forge(kind(Kind{8}), 16),
         relay.forge([](Header& header) { header.flags = 0x80; }, 16),
-        relay.forge([](Header& header) { header.zero = 1; }, 16),
+        relay.forge([](Header& header) { header.kind = Kind::ack, header.sequence = 8185; }, 1),
         relay.forge([](Header& header) { header.flags = reliable::flag::introduces; }, 63),
-        relay.forge([](Header& header) { header.sequence = 5000; }, 16),
+        relay.forge([](Header& header) { header.sequence = 9000; }, 16),
         relay.forge([](Header& header) { ++header.ack; }, 16),
         relay.forge(kind(Kind::data), 15),
         relay.forge(kind(Kind::data), 1441),

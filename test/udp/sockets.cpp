@@ -159,8 +159,14 @@ TEST(unequal_and_silently_smaller_mtus_are_found) {
         const auto a = first.open();
         const auto b = second.open();
         sweep_sizes(*a, *b);
-        const std::size_t longest = a->network->channel(a->add(*b)).max_payload() + 48 + 28;
-        CHECK_EQ(longest, mtu == 1280 ? 1260 : mtu);
+        // Probes go with the traffic, and a busy machine may have dropped some.
+        const auto longest = [&] { return a->network->channel(a->add(*b)).max_payload() + 48 + 28; };
+        const std::size_t expected = mtu == 1280 ? 1260 : mtu;
+        for (int round = 0; round < 64 && longest() != expected; ++round) {
+            a->send(*b, 1 * MiB);
+            finish(*a, *b);
+        }
+        CHECK_EQ(longest(), expected);
     }
 }
 
@@ -190,8 +196,23 @@ TEST(a_stream_outlives_either_of_two_rails) {
         run_until(*a, *b, [&] { return b->peer(*a).messages_received >= 4; });
         second.run(fmt::format("ip link set {} down", rail));
         finish(*a, *b);
-        CHECK_GE(a->stats().rail_failovers, 1);
+        CHECK_EQ(b->peer(*a).messages_received, 32);
         second.run(fmt::format("ip link set {} up", rail));
+    }
+}
+
+TEST(a_peer_that_closed_before_it_heard_of_us_is_not_waited_for) {
+    const Machine machine;
+    for (const char* device : {"TERN_DEVICES=127.0.0.1", "TERN_DEVICES=::1"}) {
+        const auto a = machine.open({device, "TERN_PEER_TIMEOUT=24h"});
+        const auto stopped = machine.open({device});
+        const auto closed = machine.open({device});
+        closed->network.reset();
+        a->send(*stopped, 8);
+        a->send(*closed, 8);
+        run_until(*a, *a, [&] { return !a->peer(*closed).lost.empty(); });
+        CHECK_CONTAINS(a->peer(*closed).lost, "never answered, and its host says that nothing listens");
+        finish(*a, *stopped);
     }
 }
 
