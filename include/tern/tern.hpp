@@ -113,10 +113,6 @@ namespace detail {
     throw Error(result, tern_error_message(), status != nullptr ? *status : Status{});
 }
 
-[[noreturn]] inline void refuse_mixed_endpoints() {
-    throw Error(TERN_ERR_ARGUMENT, "the requests belong to different endpoints");
-}
-
 // False if there is nothing yet.
 inline bool check(tern_result_t result, const Status* status = nullptr) {
     if (result < 0) [[unlikely]]
@@ -153,7 +149,7 @@ public:
         is_send_ = other.is_send_;
         return *this;
     }
-    ~Request() {
+    [[gnu::always_inline]] ~Request() { // or its address would escape on the path of an exception
         if (active()) abandon(endpoint_, handle_, is_send_);
     }
 
@@ -162,16 +158,22 @@ public:
     // The status's result is TERN_OK or TERN_CANCELLED; errors are thrown. Either way the request is over.
     // One that is not active gives an empty status at once.
     Status wait() {
-        Status status = empty_status;
-        if (endpoint_ != nullptr) detail::check(tern_wait(endpoint_, &handle_, &status), &status);
+        tern_request_t* handle = std::exchange(handle_, nullptr);
+        Status status;
+        if (handle == nullptr) [[unlikely]]
+            status = empty_status;
+        else
+            detail::check(tern_wait(endpoint_, &handle, &status), &status);
         return status;
     }
 
     [[nodiscard]] std::optional<Status> wait_for(Timeout timeout) {
-        Status status = empty_status;
-        if (endpoint_ == nullptr ||
-            detail::check(tern_wait_for(endpoint_, &handle_, timeout.nanoseconds(), &status), &status))
-            return status;
+        if (!active()) return empty_status;
+        tern_request_t* handle = handle_;
+        Status status;
+        const tern_result_t result = tern_wait_for(endpoint_, &handle, timeout.nanoseconds(), &status);
+        handle_ = handle;
+        if (detail::check(result, &status)) return status;
         return std::nullopt;
     }
 
@@ -183,7 +185,6 @@ public:
     }
 
 private:
-    friend class Batch;
     friend class Endpoint;
     friend class detail::Handles;
 
@@ -206,24 +207,26 @@ private:
 
 namespace detail {
 
-// Lends the handles of several requests to a C call, which wants them side by side.
+// Takes the handles of several requests for a C call, which wants them side by side.
 class Handles {
 public:
     explicit Handles(std::span<Request> requests)
         : requests_(requests), many_(requests.size() > few ? requests.size() : 0) {
-        tern_request_t** handle = data();
+        tern_request_t** const handles = data();
         tern_endpoint_t* endpoint = nullptr;
-        for (const Request& request : requests) {
-            *handle++ = request.handle_;
-            if (request.endpoint_ == endpoint || !request.active()) [[likely]]
-                continue;
-            if (endpoint != nullptr) refuse_mixed_endpoints();
-            endpoint = request.endpoint_;
+        for (std::size_t i = 0; i < requests.size(); ++i) {
+            if (requests[i].endpoint_ != endpoint && requests[i].active()) [[unlikely]] {
+                if (endpoint != nullptr) refuse(i);
+                endpoint = requests[i].endpoint_;
+            }
+            handles[i] = std::exchange(requests[i].handle_, nullptr);
         }
         endpoint_ = endpoint;
     }
     Handles(const Handles&) = delete;
-    ~Handles() {
+
+    // Not needed after a call that has retired them all.
+    void give_back() noexcept {
         tern_request_t** handle = data();
         for (Request& request : requests_) request.handle_ = *handle++;
     }
@@ -234,6 +237,12 @@ public:
 
 private:
     static constexpr std::size_t few = 256;
+
+    [[noreturn]] void refuse(std::size_t taken) {
+        requests_ = requests_.first(taken);
+        give_back();
+        throw Error(TERN_ERR_ARGUMENT, "the requests belong to different endpoints");
+    }
 
     std::span<Request> requests_;
     std::array<tern_request_t*, few> few_;
@@ -246,9 +255,12 @@ private:
 // Ends all the requests, and throws the first error among them; or ends none in time, and gives false.
 [[nodiscard]] inline bool wait_all_for(std::span<Request> requests, Timeout timeout) {
     detail::Handles handles(requests);
-    return handles.endpoint() == nullptr ||
-           detail::check(tern_wait_all_for(handles.endpoint(), requests.size(), handles.data(),
-                                           timeout.nanoseconds(), nullptr));
+    if (handles.endpoint() == nullptr ||
+        detail::check(tern_wait_all_for(handles.endpoint(), requests.size(), handles.data(),
+                                        timeout.nanoseconds(), nullptr)))
+        return true;
+    handles.give_back();
+    return false;
 }
 
 inline void wait_all(std::span<Request> requests) {
@@ -264,55 +276,14 @@ struct Completion {
 [[nodiscard]] inline std::optional<Completion> wait_any(std::span<Request> requests,
                                                         Timeout timeout = std::chrono::nanoseconds::max()) {
     detail::Handles handles(requests);
+    if (handles.endpoint() == nullptr) return std::nullopt;
     Completion done{};
-    if (handles.endpoint() != nullptr &&
-        detail::check(tern_wait_any_for(handles.endpoint(), requests.size(), handles.data(),
-                                        timeout.nanoseconds(), &done.index, &done.status),
-                      &done.status))
-        return done;
+    const tern_result_t result = tern_wait_any_for(handles.endpoint(), requests.size(), handles.data(),
+                                                   timeout.nanoseconds(), &done.index, &done.status);
+    handles.give_back();
+    if (detail::check(result, &done.status)) return done;
     return std::nullopt;
 }
-
-// Requests of one endpoint that are only ever waited for together. It keeps bare handles, so when reused
-// it is the cheapest way to have many open. Its destructor waits for them all, after cancelling them if an
-// exception is unwinding the stack.
-class Batch {
-public:
-    Batch() = default;
-    Batch(const Batch&) = delete;
-    Batch& operator=(const Batch&) = delete;
-    ~Batch() {
-        if (count_ == 0) return;
-        if (std::uncaught_exceptions() > 0)
-            for (tern_request_t* handle : std::span(handles_).first(count_)) tern_cancel(endpoint_, handle);
-        tern_wait_all(endpoint_, count_, handles_.data(), nullptr);
-    }
-
-    [[gnu::always_inline]] void add(Request request) {
-        if (request.endpoint_ != endpoint_ || count_ == handles_.size()) [[unlikely]] {
-            if (!request.active()) return;
-            make_room(request.endpoint_);
-        }
-        handles_[count_++] = std::exchange(request.handle_, nullptr);
-    }
-
-    // Leaves the batch empty, and throws the first error among its requests.
-    void wait_all() {
-        if (count_ != 0)
-            detail::check(tern_wait_all(endpoint_, std::exchange(count_, 0), handles_.data(), nullptr));
-    }
-
-private:
-    [[gnu::noinline]] void make_room(tern_endpoint_t* endpoint) {
-        if (count_ != 0 && endpoint != endpoint_) detail::refuse_mixed_endpoints();
-        if (count_ == handles_.size()) handles_.resize(2 * count_ + 16);
-        endpoint_ = endpoint;
-    }
-
-    tern_endpoint_t* endpoint_ = nullptr;
-    std::vector<tern_request_t*> handles_;
-    std::size_t count_ = 0;
-};
 
 // ---- Endpoints ----
 
@@ -461,6 +432,64 @@ private:
 
     tern_endpoint_t* handle_ = nullptr;
     End end_;
+};
+
+// ---- Batches ----
+
+// Operations that are only ever waited for together. When reused it is the cheapest way to have many open:
+// it keeps bare handles, and none for a send that is complete at once. Its destructor waits for them all,
+// after cancelling them if an exception is unwinding the stack.
+class Batch {
+public:
+    explicit Batch(Endpoint& endpoint) noexcept : endpoint_(endpoint.get()) {}
+    Batch(const Batch&) = delete;
+    Batch& operator=(const Batch&) = delete;
+    ~Batch() {
+        if (std::uncaught_exceptions() > 0)
+            for (tern_request_t* handle : std::span(handles_.data(), next_)) tern_cancel(endpoint_, handle);
+        tern_wait_all(endpoint_, count(), handles_.data(), nullptr);
+    }
+
+    template <LastingBuffer Range>
+    void isend(Range&& values, int destination, Tag tag = {}, Mode mode = {}) {
+        detail::check(tern_isend(endpoint_, std::ranges::data(values), detail::byte_length(values),
+                                 destination, static_cast<std::uint64_t>(tag),
+                                 static_cast<std::uint64_t>(mode) | TERN_SEND_ELIDE, nullptr, place()));
+        if (*next_ != nullptr) ++next_;
+    }
+
+    template <ReceiveBuffer Range>
+    void ireceive(Range&& values, int source, Filter filter = Tag{}) {
+        detail::check(tern_irecv(endpoint_, std::ranges::data(values), detail::byte_length(values), source,
+                                 filter.tag, filter.mask, nullptr, place()));
+        ++next_;
+    }
+
+    // Leaves the batch empty, and throws the first error among its operations.
+    void wait_all() {
+        const tern_result_t result = tern_wait_all(endpoint_, count(), handles_.data(), nullptr);
+        next_ = handles_.data();
+        detail::check(result);
+    }
+
+private:
+    [[nodiscard]] std::size_t count() const { return static_cast<std::size_t>(next_ - handles_.data()); }
+
+    tern_request_t** place() {
+        if (next_ == std::to_address(handles_.end())) [[unlikely]]
+            grow();
+        return next_;
+    }
+
+    [[gnu::noinline]] void grow() {
+        const std::size_t used = count();
+        handles_.resize(2 * used + 16);
+        next_ = &handles_[used];
+    }
+
+    tern_endpoint_t* endpoint_;
+    std::vector<tern_request_t*> handles_;
+    tern_request_t** next_ = handles_.data();
 };
 
 } // namespace api

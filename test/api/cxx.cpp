@@ -217,20 +217,22 @@ TEST(cxx_a_batch_is_reusable_and_ends_its_requests) {
     const std::vector<int> numbers = counting(100);
     std::vector<int> values(numbers.size());
     const auto start = [&](tern::Batch& batch) {
-        for (int& value : values) batch.add(two.receiver.ireceive(tern::one(value = 0), two.from));
-        batch.add({});
+        for (int& value : values) batch.ireceive(tern::one(value = 0), two.from);
     };
     const auto send_all = [&] {
-        for (const int& number : numbers) two.sender.send(tern::one(number), two.to);
+        tern::Batch sends(two.sender);
+        for (const int& number : numbers)
+            sends.isend(tern::one(number), two.to, {},
+                        number % 7 ? tern::Mode::standard : tern::Mode::synchronous);
     };
     const auto give_up = [&] {
-        tern::Batch batch;
+        tern::Batch batch(two.receiver);
         start(batch);
-        batch.add(two.sender.isend("text", two.to, Tag{1}, tern::Mode::synchronous));
+        batch.isend("text", 4711);
     };
-    CHECK_THROWS(give_up(), "different endpoints");
+    CHECK_THROWS(give_up(), "4711");
     {
-        tern::Batch batch;
+        tern::Batch batch(two.receiver);
         start(batch);
         send_all();
         batch.wait_all();
