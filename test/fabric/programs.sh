@@ -5,7 +5,6 @@ source "$(dirname "$0")/../job/runner.sh"
 
 # The launchers and fi_pingpong listen on every interface that they can see.
 enclosure=("$SOURCE_DIR/contrib/two-hosts")
-deadline=90
 export FI_PROVIDER_PATH=$BUILD_DIR/src/fabric/.libs FI_PROVIDER=tern HWLOC_COMPONENTS=-gl,-opencl
 
 test_fi_info_shows_it() {
@@ -18,7 +17,10 @@ test_fi_info_shows_it() {
 
 pingpong() {
     start fi_pingpong -p tern -e rdm -m "$1" -c -I 5 -S "$2"
-    until [[ $(ss -Hltn) ]]; do kill -0 "$started" && sleep 0.02; done
+    until [[ $(ss -Hltn) ]]; do
+        kill -0 "$started" || fail 'the server ended before it listened'
+        sleep 0.02
+    done
     fi_pingpong -p tern -e rdm -m "$1" -c -I 5 -S "$2" 127.0.0.1
     finishes
     says '^[0-9.]+[km]? +5 +=5 '
