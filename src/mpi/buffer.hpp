@@ -18,6 +18,11 @@ struct Buffer {
     void unpack(std::span<const std::byte> packed) const;
 };
 
+template <typename T>
+Buffer bytes_of(T* first, std::size_t count = 1) {
+    return {reinterpret_cast<std::byte*>(first), count * sizeof(T)};
+}
+
 // Fails as a receive would if `to` is too small.
 void copy(const Buffer& from, const Buffer& to);
 

@@ -10,6 +10,7 @@
 #include "mpi/labels.hpp"
 #include "mpi/runtime.hpp"
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -39,6 +40,8 @@ struct Axis {
     bool periodic;
 };
 
+class Board;
+
 struct Comm : Object<Comm, MPI_Comm, MPI_ERR_COMM> {
     static constexpr const char* noun = "communicator";
 
@@ -60,7 +63,8 @@ struct Comm : Object<Comm, MPI_Comm, MPI_ERR_COMM> {
     std::vector<Member> members; // those that a send or receive can name: an intercommunicator's remote group
     std::optional<Sides> sides;
     std::atomic<MPI_Errhandler> error_handler = MPI_ERRORS_ARE_FATAL;
-    mutable std::optional<bool> crowded; // agreed in the first collective call that needs it
+    mutable std::optional<bool> crowded;                 // agreed in the first collective call that needs it
+    mutable std::optional<std::shared_ptr<Board>> board; // likewise; null if there can be none
     std::optional<std::vector<Axis>> grid;
     Labels<MPI_Comm> labels;
 };

@@ -29,7 +29,8 @@ auto wide(T value) {
 }
 
 template <typename T, typename Function>
-void apply(const std::byte* left, const std::byte* right, std::byte* result, MPI_Count count) {
+[[gnu::always_inline]] inline void apply(const std::byte* left, const std::byte* right, std::byte* result,
+                                         MPI_Count count) {
     const auto* a = reinterpret_cast<const T*>(left);
     const auto* b = reinterpret_cast<const T*>(right);
     auto* c = reinterpret_cast<T*>(result);
@@ -37,8 +38,21 @@ void apply(const std::byte* left, const std::byte* right, std::byte* result, MPI
     for (MPI_Count i = 0; i < count; ++i) c[i] = static_cast<T>(Function{}(a[i], b[i]));
 }
 
+#if defined(__x86_64__)
+// Twice the width, and the same bits.
+template <typename T, typename Function>
+[[gnu::target("avx2")]] void apply_wide(const std::byte* left, const std::byte* right, std::byte* result,
+                                        MPI_Count count) {
+    apply<T, Function>(left, right, result, count);
+}
+#endif
+
 template <typename T, typename Function>
 Kernel kernel(Function) {
+#if defined(__x86_64__)
+    if constexpr (std::is_arithmetic_v<T>)
+        if (__builtin_cpu_supports("avx2")) return apply_wide<T, Function>;
+#endif
     return apply<T, Function>;
 }
 
@@ -142,7 +156,9 @@ bool is_standard(MPI_Op op) { return number(op) > number(MPI_OP_NULL) && number(
 
 } // namespace
 
-Operation::Operation(MPI_Op op, MPI_Datatype type) : handle_(type), type_(committed(type)) {
+Operation::Operation(MPI_Op op, MPI_Datatype type)
+    : handle_(type), type_(committed(type)),
+      is_dense_(type_.run.is_block() && type_.true_bounds.lower == 0 && type_.extent() == type_.size) {
     if (!is_standard(op)) {
         user_ = &UserOperation::from(op);
         return;

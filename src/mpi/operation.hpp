@@ -7,6 +7,12 @@ namespace tern::mpi {
 
 struct UserOperation;
 
+// Some of an array's elements.
+struct Range {
+    MPI_Count first;
+    MPI_Count count;
+};
+
 class Operation {
 public:
     using Kernel = void (*)(const std::byte* left, const std::byte* right, std::byte* result,
@@ -14,12 +20,20 @@ public:
 
     Operation(MPI_Op op, MPI_Datatype type);
 
+    [[nodiscard]] bool is_predefined() const { return kernel_ != nullptr; }
+    [[nodiscard]] bool is_dense() const { return is_dense_; }
     [[nodiscard]] bool commutes() const;
     [[nodiscard]] const TypeMap& type() const { return type_; }
     [[nodiscard]] std::byte* at(const void* array, MPI_Count index) const {
         return displaced(array, index * type_.extent());
     }
     Buffer elements(const void* array, MPI_Count count) const { return buffer(array, count, type_); }
+
+    // The same without the checks, for a part of an array that has passed them.
+    [[nodiscard]] Buffer part(const std::byte* array, MPI_Count count) const {
+        if (!is_dense_) return elements(array, count);
+        return {displaced(array, 0), static_cast<std::size_t>(count * type_.size)};
+    }
 
     // `left` is from the lower ranks. `result` may be either of the others.
     void combine(const std::byte* left, const std::byte* right, std::byte* result, MPI_Count count) const {
@@ -35,6 +49,7 @@ private:
 
     MPI_Datatype handle_;
     const TypeMap& type_;
+    bool is_dense_; // whether an array of them is one block, from its address on
     Kernel kernel_ = nullptr;
     const UserOperation* user_ = nullptr;
 };
@@ -43,7 +58,9 @@ private:
 class Temporary {
 public:
     Temporary(const Operation& operation, MPI_Count count)
-        : bounds_(bounds_of(operation.type(), count)), room_(bounds_.extent()) {}
+        : bounds_(operation.is_dense() ? Bounds{0, count * operation.type().size}
+                                       : bounds_of(operation.type(), count)),
+          room_(bounds_.extent()) {}
 
     [[nodiscard]] std::byte* data() { return displaced(room_.data(), -bounds_.lower); }
 

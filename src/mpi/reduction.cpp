@@ -1,8 +1,7 @@
 // The collectives that combine data. The order of operands depends only on the arguments and the team,
 // never on timing, so results repeat from run to run, and every rank gets the same bits.
-#include "mpi/collective.hpp"
+#include "mpi/board.hpp"
 #include "mpi/entry.hpp"
-#include "mpi/operation.hpp"
 
 #include <bit>
 
@@ -13,13 +12,11 @@ namespace {
 constexpr MPI_Count shared_work_min = 16 << 10;
 constexpr MPI_Count crowded_shared_work_min = 32 << 10;
 
+// From this many bytes for each rank, a predefined operation goes by the board.
+constexpr MPI_Count board_share_min = 8 << 10;
+
 // A long array is reduced a segment at a time, of this many bytes for each rank, to stay in the cache.
 constexpr MPI_Count segment_bytes = 128 << 10;
-
-struct Range {
-    MPI_Count first;
-    MPI_Count count;
-};
 
 // One array's reduction. `mine` is this rank's input at first, and `result` once anything has been added.
 class Reduction {
@@ -104,7 +101,7 @@ private:
     enum class Side : bool { right, left };
 
     [[nodiscard]] Buffer part(const std::byte* array, Range range) const {
-        return operation_.elements(operation_.at(array, range.first), range.count);
+        return operation_.part(operation_.at(array, range.first), range.count);
     }
 
     // Where incoming operands go: straight into the result while that is still free.
@@ -126,7 +123,7 @@ private:
 
     void trade(Range given, Range kept, int rank) {
         std::byte* theirs = landing(kept);
-        team_.exchange(part(mine_, given), rank, operation_.elements(theirs, kept.count), rank);
+        team_.exchange(part(mine_, given), rank, operation_.part(theirs, kept.count), rank);
         add(theirs, Side{rank < team_.rank}, kept);
     }
 
@@ -196,6 +193,11 @@ bool shares_work(const Team& team, const Operation& operation, MPI_Count count) 
            count * operation.type().size >= (team.crowded ? crowded_shared_work_min : shared_work_min);
 }
 
+Board* board_for(const Comm& comm, const Team& team, const Operation& operation, MPI_Count count) {
+    const bool is_long = count * operation.type().size >= board_share_min * team.size;
+    return is_long && team.size > 1 && operation.is_predefined() ? Board::of(comm, team) : nullptr;
+}
+
 void for_each_segment(const Team& team, const Operation& operation, MPI_Count count, auto visit) {
     if (operation.type().size == 0) return;
     const bool is_short = count * operation.type().size <= segment_bytes;
@@ -204,8 +206,8 @@ void for_each_segment(const Team& team, const Operation& operation, MPI_Count co
     for (MPI_Count first = 0; first < count; first += step) visit(first, std::min(step, count - first));
 }
 
-void allreduce(const Team& team, const Operation& operation, const void* input, void* result,
-               MPI_Count total) {
+[[gnu::flatten]] void allreduce(const Team& team, const Operation& operation, const void* input, void* result,
+                                MPI_Count total) {
     for_each_segment(team, operation, total, [&](MPI_Count first, MPI_Count count) {
         Reduction reduction(team, operation, operation.at(input, first), operation.at(result, first), count);
         if (shares_work(team, operation, count))
@@ -226,6 +228,8 @@ void reduce_scatter(const Comm& comm, const Operation& operation, const void* in
     };
     const MPI_Count count = starts[team.rank + 1] - starts[team.rank];
     input = input_of(operation, input, starts.back(), result, count);
+    if (Board* board = board_for(comm, team, operation, starts.back()))
+        return board->reduce(team, operation, input, starts.back(), result, {starts[team.rank], count});
     if (!operation.commutes() || !shares_work(team, operation, starts.back())) {
         Temporary all(operation, starts.back());
         allreduce(team, operation, input, all.data(), starts.back());
@@ -265,7 +269,10 @@ MPI_SIZED_FUNCTION(Allreduce, const void* input, void* result, MPI_Count count, 
                    MPI_Comm comm) {
     const Team team(communicator(comm), Collective::allreduce);
     const Operation operation(op, type);
-    allreduce(team, operation, input_of(operation, input, count, result, count), result, count);
+    input = input_of(operation, input, count, result, count);
+    if (Board* board = board_for(communicator(comm), team, operation, count))
+        return board->reduce(team, operation, input, count, result, {0, count});
+    allreduce(team, operation, input, result, count);
 }
 
 MPI_SIZED_FUNCTION(Reduce, const void* input, void* result, MPI_Count total, MPI_Datatype type, MPI_Op op,
@@ -277,6 +284,8 @@ MPI_SIZED_FUNCTION(Reduce, const void* input, void* result, MPI_Count total, MPI
         input = input_of(operation, input, total, result, total);
     else
         operation.elements(input, total);
+    if (Board* board = board_for(communicator(comm), team, operation, total))
+        return board->reduce(team, operation, input, total, result, {0, is_root ? total : 0});
     for_each_segment(team, operation, total, [&](MPI_Count first, MPI_Count count) {
         Temporary partial(operation, is_root ? 0 : count);
         Reduction reduction(team, operation, operation.at(input, first),

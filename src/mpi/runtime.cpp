@@ -1,6 +1,7 @@
 // Starting and ending, inquiries, timers, memory, and handles as integers.
 #include "mpi/runtime.hpp"
 
+#include "base/host_name.hpp"
 #include "mpi/buffered.hpp"
 #include "mpi/comm.hpp"
 #include "mpi/entry.hpp"
@@ -8,7 +9,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -58,6 +58,12 @@ double seconds(int (*read)(clockid_t, timespec*)) {
     return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
 }
 
+tern_peer_info_t info_of(int peer) {
+    tern_peer_info_t info;
+    check(tern_get_peer_info(endpoint, peer, &info));
+    return info;
+}
+
 } // namespace
 
 void require_running() {
@@ -67,10 +73,11 @@ void require_running() {
 
 bool is_finalizing() { return phase == Phase::finalizing; }
 
-bool is_on_this_host(int peer) {
-    tern_peer_info_t info;
-    check(tern_get_peer_info(endpoint, peer, &info));
-    return info.same_host != 0;
+bool is_on_this_host(int peer) { return info_of(peer).same_host != 0; }
+
+bool shares_memory(int peer) {
+    const std::string_view transport = info_of(peer).transport;
+    return transport == "shm" || transport == "self";
 }
 
 void abort_job(int status, const std::string& reason) {
@@ -145,9 +152,7 @@ MPI_FUNCTION(Get_library_version, char* version, int* length) {
 }
 
 MPI_FUNCTION(Get_processor_name, char* name, int* length) {
-    std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
-    gethostname(host.data(), host.size() - 1);
-    required(length, "length") = store_text(name, host.size(), host.data());
+    required(length, "length") = store_text(name, MPI_MAX_PROCESSOR_NAME, host_name());
 }
 
 MPI_FUNCTION(Alloc_mem, MPI_Aint size, MPI_Info, void* result) {

@@ -15,6 +15,7 @@ void require_running();
 bool is_finalizing();
 
 bool is_on_this_host(int peer);
+bool shares_memory(int peer); // whether its messages go that way, or it is this process
 
 [[noreturn]] void abort_job(int status, const std::string& reason);
 

@@ -8,12 +8,6 @@ namespace tern::mpi {
 namespace {
 
 template <typename T>
-Buffer bytes_of(T* items, std::size_t count = 1) {
-    return {reinterpret_cast<std::byte*>(items), count * sizeof(T)};
-}
-
-// Gives every rank's item.
-template <typename T>
 std::vector<T> collect(const Team& team, const T& own) {
     std::vector<T> all(team.size);
     all[team.rank] = own;

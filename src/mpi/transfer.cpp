@@ -26,6 +26,11 @@ void receive_any(const Buffer& to, const Source& from, Outcome& outcome) {
     if (brought_data(outcome)) image.store(outcome.length);
 }
 
+bool sends_at_once(const Buffer& from, const Destination& to) {
+    return check(tern_isend(endpoint, from.data, from.bytes, to.peer, to.tag, to.flags | TERN_SEND_TRY,
+                            nullptr, nullptr)) == TERN_OK;
+}
+
 // It runs before any later message can tell the program that a scattered buffer has been filled.
 void end_orphan(void* heir, const Outcome* outcome) {
     if (const std::unique_ptr<Transfer> transfer{static_cast<Transfer*>(heir)}) transfer->finish(*outcome);
@@ -152,8 +157,12 @@ void receive(const Buffer& to, const Source& from, MPI_Status* status) {
 // The send goes first, so that it is on its way soonest.
 void exchange(const Buffer& out, const Destination& to, const Buffer& in, const Source& from,
               MPI_Status* status, Copy copy) {
-    Transfer sending(out, to, copy);
     Outcome received;
+    if (is_plain(out, to.peer) && is_plain(in, from.peer) && sends_at_once(out, to)) [[likely]] {
+        receive_plain(in, from, received);
+        return conclude(received, status);
+    }
+    Transfer sending(out, to, copy);
     receive_any(in, from, received);
     if (from.peer == MPI_PROC_NULL) flush_sends(); // there may be no other native wait
     sending.poll(TERN_FOREVER);

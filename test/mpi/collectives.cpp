@@ -260,15 +260,19 @@ CASE(collective_broadcast) {
 }
 
 CASE(collective_gather_scatter_and_allgather) {
-    for_each_trial([](const Trial& t) {
-        for (const bool varies : {false, true}) check_rooted_and_allgather(t, varies);
-    });
+    for_each_trial(
+        [](const Trial& t) {
+            for (const bool varies : {false, true}) check_rooted_and_allgather(t, varies);
+        },
+        size <= 4 ? 70'001 : 20'011);
 }
 
 CASE(collective_alltoall) {
-    for_each_trial([](const Trial& t) {
-        for (const Form form : {Form::even, Form::varied, Form::typed}) check_alltoall(t, form);
-    });
+    for_each_trial(
+        [](const Trial& t) {
+            for (const Form form : {Form::even, Form::varied, Form::typed}) check_alltoall(t, form);
+        },
+        size <= 4 ? 70'001 : 20'011);
 }
 
 CASE(collective_reductions) { for_each_trial(check_reductions, size <= 3 ? 250'007 : 20'011); }
@@ -280,6 +284,26 @@ CASE(collective_sums_of_reals_agree_to_the_bit) {
         std::vector<double> first = values;
         MPI_Bcast(first.data(), count, MPI_DOUBLE, 0, comm);
         CHECK(values == first);
+    }
+}
+
+// Each call leaves the board to the next while slower ranks still read it.
+CASE(collective_calls_of_every_kind_follow_one_another) {
+    const int count = 2100 * size;
+    struct Pair {
+        double value;
+        int index;
+    };
+    for (int turn = 0; turn < 6; ++turn) {
+        const Trial t{count + turn, turn % size, turn % 2 == 1, 1, MPI_UNSIGNED};
+        std::vector<Pair> pairs(t.count); // with gaps
+        for (int i = 0; i < t.count; ++i) pairs[i] = {double((i + rank) % size), rank};
+        MPI_Allreduce(MPI_IN_PLACE, pairs.data(), t.count, MPI_DOUBLE_INT, MPI_MINLOC, comm);
+        Values values = values_of(33'000, turn + rank - t.root);
+        MPI_Bcast(values.data(), 33'000, MPI_UNSIGNED, t.root, comm);
+        check_alltoall({600 + turn, t.root, t.in_place, 1, MPI_UNSIGNED}, Form::even);
+        CHECK(values == values_of(33'000, turn));
+        for (int i = 0; i < t.count; ++i) CHECK(pairs[i].value == 0 && (i + pairs[i].index) % size == 0);
     }
 }
 

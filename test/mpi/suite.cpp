@@ -1,11 +1,13 @@
 // suite [PATTERN] runs the cases that match; suite --end NAME ends the job in a way that a script checks.
 #include "job.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 
 using namespace job;
@@ -83,6 +85,38 @@ void truncate_freed_receive(MPI_Datatype type) {
     MPI_Send(out.data(), 3, MPI_INT, next, 7, MPI_COMM_WORLD);
 }
 
+void reduce_different_lengths() {
+    std::vector<int> values(long_count + rank);
+    MPI_Allreduce(MPI_IN_PLACE, values.data(), long_count + rank, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+int mapped_boards() {
+    std::ifstream maps("/proc/self/maps");
+    int count = 0;
+    for (std::string line; std::getline(maps, line);) count += line.find("tern-board") != std::string::npos;
+    return count;
+}
+
+// All but rank 0 run out of boards, so it must do without too.
+void run_out_of_boards() {
+    const auto sum = [](MPI_Comm among) {
+        int ranks = 0;
+        MPI_Comm_size(among, &ranks);
+        std::vector<int> values(8192, 1);
+        MPI_Allreduce(MPI_IN_PLACE, values.data(), 8192, MPI_INT, MPI_SUM, among);
+        CHECK(values == std::vector(8192, ranks));
+    };
+    std::vector<MPI_Comm> others(65);
+    for (MPI_Comm& other : others) {
+        MPI_Comm_split(MPI_COMM_WORLD, rank == 0, 0, &other);
+        sum(other);
+    }
+    sum(MPI_COMM_WORLD);
+    CHECK_EQ(mapped_boards(), rank == 0 ? 0 : 64);
+    for (MPI_Comm& other : others) MPI_Comm_free(&other);
+    CHECK_EQ(mapped_boards(), 0);
+}
+
 void call_at_finalize() {
     const auto on_delete = [](MPI_Comm, int, void*, void*) {
         std::puts("called back");
@@ -99,6 +133,8 @@ const std::map<std::string_view, void (*)()> endings{
     {"truncation", truncate_in_waitall},
     {"freed_plain", [] { truncate_freed_receive(MPI_INT); }},
     {"freed_scattered", [] { truncate_freed_receive(every_other_int(2)); }},
+    {"lengths", reduce_different_lengths},
+    {"boards", run_out_of_boards},
     {"callback", call_at_finalize},
     {"abort", [] { rank == 1 ? MPI_Abort(MPI_COMM_WORLD, 42) : MPI_Barrier(MPI_COMM_WORLD); }},
     {"bad_rank", [] { MPI_Send(nullptr, 0, MPI_INT, size, 0, MPI_COMM_WORLD); }},
@@ -114,6 +150,12 @@ extern "C" long __sysconf(int name) noexcept; // the C library's own
 extern "C" [[gnu::visibility("default"), gnu::no_sanitize_address]] long sysconf(int name) noexcept {
     const char* cores = name == _SC_NPROCESSORS_ONLN ? std::getenv("PRETEND_CORES") : nullptr;
     return cores ? std::atol(cores) : __sysconf(name);
+}
+
+// NO_BOARDS leaves long collectives to the algorithms that they use between hosts.
+extern "C" [[gnu::visibility("default")]] int memfd_create(const char* name, unsigned flags) noexcept {
+    if (std::getenv("NO_BOARDS") && std::string_view(name).starts_with("tern-board")) return -1;
+    return static_cast<int>(syscall(SYS_memfd_create, name, flags));
 }
 
 // A rank that fails ends the job, since the others would wait for it.
