@@ -31,8 +31,7 @@ std::span<const Bytes> Inbox::receive(int socket) {
     return datagrams_;
 }
 
-// Says how many slots it filled. The C library's wrappers are points of thread cancellation, which must not
-// happen under the endpoint's lock.
+// Says how many slots it filled.
 std::size_t Inbox::read(int socket) {
     if (expect_several_)
         return std::max(syscall(SYS_recvmmsg, socket, messages_.data(), slot_count, MSG_DONTWAIT, nullptr),

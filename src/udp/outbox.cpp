@@ -105,8 +105,7 @@ void Outbox::gather(std::span<const Datagram> run, msghdr& message) {
     pieces_used_ += count;
 }
 
-// Says how many were sent, or -1. The C library's wrappers are points of thread cancellation, which must not
-// happen under the endpoint's lock.
+// Says how many were sent, or -1.
 long Outbox::submit(int socket, std::span<mmsghdr> messages) {
     const msghdr& first = messages.front().msg_hdr;
     if (messages.size() > 1 || first.msg_iovlen != 1 || first.msg_control != nullptr)

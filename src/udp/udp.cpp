@@ -1,13 +1,10 @@
 #include "udp/udp.hpp"
 
-#include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "udp/inbox.hpp"
 #include "udp/interfaces.hpp"
 #include "udp/outbox.hpp"
-#include "udp/refusals.hpp"
-
-#include <netinet/udp.h>
+#include "udp/socket.hpp"
 
 #include <algorithm>
 #include <deque>
@@ -33,70 +30,32 @@ UdpContact narrow(const Contact& contact) {
     return *take<UdpContact>(bytes);
 }
 
-bool set_option(const Descriptor& socket, int level, int name, int value) {
-    return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
-}
-
-Descriptor open_socket(const IpAddress& address, const Settings& settings) {
-    const bool v4 = address.is_v4();
-    Descriptor socket(
-        checked(::socket(v4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a UDP socket"));
-    set_option(socket, SOL_SOCKET, SO_RCVBUF, static_cast<int>(settings.udp_buffer));
-    set_option(socket, SOL_SOCKET, SO_SNDBUF, static_cast<int>(settings.udp_buffer));
-    set_option(socket, SOL_UDP, UDP_GRO, 1);
-    // Tern finds each path's MTU itself. Datagrams that are never fragmented also need no IP identifier.
-    set_option(socket, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_MTU_DISCOVER : IPV6_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-    return socket;
-}
-
-std::uint16_t bind_port(const Descriptor& socket, const IpAddress& address, const Settings& settings) {
-    const PortRange range = settings.udp_ports.value_or(PortRange{0, 0});
-    for (unsigned port = range.first; port <= range.last; ++port) {
-        SocketAddress local = address.at(static_cast<std::uint16_t>(port));
-        socklen_t size = local.size();
-        if (bind(socket.get(), &local.any, size) == 0) {
-            checked(getsockname(socket.get(), &local.any, &size), "learn a UDP socket's port");
-            return local.port();
-        }
-        if (errno != EADDRINUSE || port == 0)
-            fail(TERN_ERR_SYSTEM, "cannot listen on UDP port {} of {}: {}", port, address.text(),
-                 std::generic_category().message(errno));
-    }
-    fail(TERN_ERR_SETTING,
-         "every port of TERN_UDP_PORTS={}..{} is taken on {}; each rank on this host needs one of its own",
-         range.first, range.last, address.text());
-}
-
-LinkTraits traits_of(const Descriptor& socket, const Choice& choice, const Settings& settings) {
+LinkTraits traits_of(const Socket& socket, const Choice& choice, const Settings& settings) {
     const std::size_t headers = choice.address.is_v4() ? 20 + 8 : 40 + 8;
     std::size_t mtu = std::max(choice.interface->mtu, headers) - headers;
     if (settings.mtu != 0) mtu = std::min(mtu, settings.mtu);
     mtu = std::clamp(mtu, Link::least_mtu, Link::greatest_mtu);
 
-    int granted = 0;
-    socklen_t size = sizeof granted;
-    checked(getsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &granted, &size), "read a socket's buffer size");
     // The kernel charges for the memory that holds a datagram, and gives it back late.
     const std::size_t charge = std::max<std::size_t>(2 * mtu, 2 * ethernet_mtu);
     return {.mtu = mtu,
             .usual_mtu = std::min(mtu, ethernet_mtu - headers),
-            .capacity = std::max<std::size_t>(static_cast<std::size_t>(granted) / charge, 1),
+            .capacity = std::max<std::size_t>(socket.receive_buffer() / charge, 1),
             .batch = std::min(Outbox::most_datagrams, Outbox::most_bytes / mtu)};
 }
 
 class UdpLink final : public Link {
 public:
     UdpLink(const Choice& choice, const Settings& settings)
-        : socket_(open_socket(choice.address, settings)), own_{choice.address.bytes,
-                                                               bind_port(socket_, choice.address, settings)},
-          traits_(traits_of(socket_, choice, settings)),
-          outbox_(set_option(socket_, SOL_UDP, UDP_SEGMENT, 0)) {
-        // They would send from ports outside a firewall's range.
+        : socket_(choice.address, settings.udp_buffer), own_{choice.address.bytes,
+                                                             socket_.bind(settings.udp_ports)},
+          traits_(traits_of(socket_, choice, settings)), outbox_(socket_.can_segment()) {
+        // The others would send from ports outside a firewall's range.
         if (settings.udp_ports) return;
-        while (direct_.size() < direct_sockets) direct_.push_back(open_socket(choice.address, settings));
-        knocker_ = open_socket(choice.address, settings);
-        bind_port(knocker_, choice.address, settings);
-        keep_errors(knocker_.get(), choice.address.is_v4());
+        while (direct_.size() < direct_sockets) direct_.emplace_back(choice.address, settings.udp_buffer);
+        knocker_.emplace(choice.address, 64 * KiB);
+        knocker_->bind(std::nullopt);
+        knocker_->keep_errors();
     }
 
     [[nodiscard]] LinkTraits traits() const override { return traits_; }
@@ -127,17 +86,9 @@ public:
 
     std::size_t send(RouteId route, std::span<const Datagram> datagrams) override {
         Destination& peer = routes_[static_cast<std::size_t>(route)];
-        Outbox::Result result;
-        if (peer.direct != 0) {
-            result = outbox_.send(direct_[peer.direct - 1].get(), nullptr, datagrams);
-        } else {
-            SocketAddress to = IpAddress{peer.contact.ip}.at(peer.contact.port);
-            const bool knocks = knocking_ == route;
-            knocking_.reset();
-            result = outbox_.send(knocks ? knocker_.get() : socket_.get(), &to, datagrams);
-            if (!knocks && direct_used_ < direct_.size() && ++peer.sends == sends_of_a_busy_route)
-                connect_directly(peer, to);
-        }
+        const Outbox::Result result = peer.direct != 0
+                                          ? outbox_.send(direct_[peer.direct - 1].get(), nullptr, datagrams)
+                                          : send_addressed(peer, datagrams);
         if (result.error != 0 || route == troubled_route_) {
             troubled_route_ = route;
             error_ = result.error;
@@ -150,11 +101,12 @@ public:
 
     bool refused(RouteId route) override {
         if (!knocker_) return false;
-        for (const UdpContact& closed : take_refusals(knocker_.get()))
+        for (const UdpContact& closed : knocker_->take_refusals())
             for (Destination& peer : routes_)
                 peer.refused |= peer.contact.port == closed.port && peer.contact.ip == closed.ip;
-        knocking_ = route;
-        return std::exchange(routes_[static_cast<std::size_t>(route)].refused, false);
+        Destination& peer = routes_[static_cast<std::size_t>(route)];
+        peer.knocks = true;
+        return std::exchange(peer.refused, false);
     }
 
     [[nodiscard]] std::string trouble(RouteId route) const override {
@@ -166,24 +118,27 @@ private:
         UdpContact contact;
         std::uint8_t sends = 0;
         std::uint8_t direct = 0; // its place in direct_, counted from 1
+        bool knocks = false;     // its next datagram leaves by the knocker
         bool refused = false;
     };
 
-    void connect_directly(Destination& peer, const SocketAddress& to) {
-        const int socket = direct_[direct_used_++].get();
-        const SocketAddress from = IpAddress{own_.ip}.at(0);
-        if (bind(socket, &from.any, from.size()) == 0 && connect(socket, &to.any, to.size()) == 0)
+    Outbox::Result send_addressed(Destination& peer, std::span<const Datagram> datagrams) {
+        SocketAddress to = IpAddress{peer.contact.ip}.at(peer.contact.port);
+        if (std::exchange(peer.knocks, false) && knocker_)
+            return outbox_.send(knocker_->get(), &to, datagrams);
+        if (direct_used_ < direct_.size() && ++peer.sends == sends_of_a_busy_route &&
+            direct_[direct_used_++].connect(to))
             peer.direct = direct_used_;
+        return outbox_.send(socket_.get(), &to, datagrams);
     }
 
-    Descriptor socket_;
+    Socket socket_;
     UdpContact own_;
     LinkTraits traits_;
     std::deque<Destination> routes_;
-    std::vector<Descriptor> direct_;
+    std::vector<Socket> direct_;
     std::uint8_t direct_used_ = 0;
-    Descriptor knocker_; // sends the datagram that follows refused(), and hears its fate
-    std::optional<RouteId> knocking_;
+    std::optional<Socket> knocker_; // hears whether what it sent was refused
     RouteId troubled_route_{};
     int error_ = 0;
     Inbox inbox_;

@@ -66,7 +66,7 @@ private:
     };
 
     const Address& own_;
-    std::deque<std::pair<UdpContact, std::uint16_t>> routes_;
+    std::deque<std::pair<UdpContact, std::uint32_t>> routes_;
     std::vector<Reply> coming_;
     std::vector<Reply> arrived_;
     std::vector<Bytes> views_;
