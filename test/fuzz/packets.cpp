@@ -158,7 +158,8 @@ private:
         header.flags &= reliable::flag::all;
         header.key = own_.key;
         header.sender = address_of(peer).name;
-        header.sequence = reliable::first_sequence + header.sequence % 2048;
+        const bool is_ack = header.kind == reliable::Kind::ack;
+        header.sequence = (is_ack ? 0 : reliable::first_sequence) + header.sequence % 2048;
         header.ack = reliable::first_sequence + header.ack % 256;
         header.echo = static_cast<reliable::Turn>(reliable::turn_before_first + header.echo % 256);
         copy_bytes(datagram.data(), bytes_of(header));
