@@ -26,10 +26,18 @@ struct Route {
     bool may_narrow = false; // the link has yet to learn the path, so only Link::least_mtu is safe unprobed
 };
 
+// Whether a link that has a quicker way, beside its usual one, may use it.
+enum class Haste : std::uint8_t {
+    none,    // it may be making up for a loss, and so takes the usual way
+    follows, // if that does not overtake earlier data
+    leads    // no earlier data is on its way
+};
+
 // Its bytes are `head` and then `body`, which may be empty. Either may be any memory.
 struct Datagram {
     Bytes head;
     Bytes body;
+    Haste haste = Haste::none; // of the first in a batch
 
     [[nodiscard]] std::size_t size() const { return head.size() + body.size(); }
 };
@@ -39,6 +47,7 @@ struct LinkTraits {
     std::size_t usual_mtu; // what a new route is trusted with; anything longer is probed first
     std::size_t capacity;  // how many datagrams of `mtu` bytes can wait for receive() before one is dropped
     std::size_t batch;     // how many datagrams of `mtu` bytes one send() moves at the best rate
+    Duration least_timeout{}; // where it seldom loses a datagram, a shorter silence only means a busy peer
 };
 
 class Link {
@@ -73,12 +82,26 @@ public:
     // reaps finished sends.
     virtual std::span<const Bytes> receive() = 0;
 
+    // The links at a route's two ends may exchange notes, which carry the endpoint's key but can be lost or
+    // repeated. note() is asked now and then while single datagrams keep the route busy. Both give the note
+    // to send, if any: at most 128 bytes, valid until the next call.
+    virtual Bytes note(RouteId /*route*/) { return {}; }
+    virtual Bytes hear(RouteId /*route*/, Bytes /*note*/) { return {}; }
+
+    // The route has long been silent, so what the link knows of it may be out of date.
+    virtual void doubt(RouteId /*route*/) {}
+
     // Work that is too slow for every poll, such as a port's events. Called every few milliseconds while the
     // endpoint polls, and in the first poll after the one that follows arm(). Says whether the port is up.
     virtual bool tend(Time /*now*/) { return true; }
 
     // Why datagrams on this route were last dropped on this side, such as "Network is unreachable"; or empty.
     [[nodiscard]] virtual std::string trouble(RouteId /*route*/) const { return {}; }
+    // What the user can do about a peer that has never answered.
+    [[nodiscard]] virtual std::string_view advice() const {
+        return "check that no firewall lies between these addresses, or choose another network with "
+               "TERN_DEVICES";
+    }
 
     // Called before each probe of a peer that has never answered. Says whether its host has refused an
     // earlier one since the last call, because nothing listens there.

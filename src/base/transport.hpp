@@ -96,6 +96,8 @@ public:
     // The peer is lost: on return, nothing touches the buffers of its transfers.
     virtual void forget(PeerId peer) = 0;
 
+    // Whether poll() has nothing to do.
+    [[nodiscard]] virtual bool idle() const = 0;
     // Whether anything happened.
     virtual bool poll(Time now) = 0;
     // Before a sleep: makes work wake one of descriptors(), and says when to poll at the latest.

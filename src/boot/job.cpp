@@ -27,10 +27,14 @@ std::string next_exchange_key() {
     return fmt::format("tern.address.{}", exchanges++);
 }
 
-void publish(const std::string& key, std::span<Address> addresses) {
+void put(const std::string& key, Bytes bytes) {
     pmix_value_t value{.type = PMIX_BYTE_OBJECT};
-    value.data.bo = {reinterpret_cast<char*>(addresses.data()), addresses.size_bytes()};
+    value.data.bo = {const_cast<char*>(reinterpret_cast<const char*>(bytes.data())), bytes.size()};
     require(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "publish this rank's address");
+}
+
+void publish(const std::string& key, std::span<Address> addresses) {
+    put(key, std::as_bytes(addresses));
     require(PMIx_Commit(), "publish this rank's address");
 }
 
@@ -50,6 +54,7 @@ struct Job::State {
     pmix_proc_t self{};
     int size = 1;
     int local_size = 1;
+    std::string postscript_key;
 
     [[nodiscard]] bool on_one_host() const { return local_size == size; }
 
@@ -107,7 +112,7 @@ std::string Job::host_of(int rank) const {
     return name && name->data.string != nullptr ? name->data.string : "unknown";
 }
 
-std::vector<Address> Job::exchange(const Address& own) {
+std::vector<Address> Job::exchange(const Address& own, Bytes postscript) {
     std::vector<Address> addresses(size(), own);
     if (size() == 1) return addresses;
     const std::span<Address> all(addresses);
@@ -118,6 +123,8 @@ std::vector<Address> Job::exchange(const Address& own) {
     };
 
     const std::string key = next_exchange_key();
+    state_->postscript_key = key + ".more";
+    if (!postscript.empty()) put(state_->postscript_key, postscript);
     publish(key, all.first(1));
     fence();
     // Each fetch may be a round trip to the server. On one host, where another fence costs little, rank 0
@@ -132,6 +139,14 @@ std::vector<Address> Job::exchange(const Address& own) {
         if (rank() != 0) fetch(0, key + ".all", all);
     }
     return addresses;
+}
+
+std::vector<std::byte> Job::postscript_of(int rank) const {
+    if (size() == 1 || rank >= size()) return {};
+    const Value value = state_->get(rank, state_->postscript_key.c_str(), PMIX_BYTE_OBJECT, PMIX_IMMEDIATE);
+    if (!value) return {};
+    const Bytes bytes = std::as_bytes(std::span(value->data.bo.bytes, value->data.bo.size));
+    return {bytes.begin(), bytes.end()};
 }
 
 void Job::start_fence(std::function<void()> done) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/address.hpp"
+#include "base/bytes.hpp"
 
 #include <functional>
 #include <memory>
@@ -26,7 +27,9 @@ public:
     [[nodiscard]] std::size_t threads() const;
 
     // Collective: publishes this rank's address, and returns every rank's.
-    std::vector<Address> exchange(const Address& own);
+    std::vector<Address> exchange(const Address& own, Bytes postscript = {});
+    // What a rank published beside its address, which few need; empty if it gave none. It never waits.
+    [[nodiscard]] std::vector<std::byte> postscript_of(int rank) const;
 
     // Collective, without blocking. `done` runs once, on any thread, when every rank that still lives has
     // come.

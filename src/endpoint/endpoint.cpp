@@ -21,7 +21,10 @@ Endpoint::Endpoint(Settings settings, Start start)
     if (job_) {
         context_.log.set_rank(job_->rank());
         protocol_.host_names = [this](PeerId peer) { return job_->host_of(static_cast<int>(peer)); };
-        for (const Address& address : job_->exchange(protocol_.transports().own()))
+        TransportSet& transports = protocol_.transports();
+        transports.find_rails_with(
+            [this](PeerId peer) { return job_->postscript_of(static_cast<int>(peer)); });
+        for (const Address& address : job_->exchange(transports.own(), transports.rail_lists()))
             protocol_.introduce(address);
     }
     if (!job_ || job_->rank() == 0)

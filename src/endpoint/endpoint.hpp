@@ -114,9 +114,10 @@ private:
         const bool networked = protocol_.transports().networked();
         shm::Hub* const hub = protocol_.transports().hub();
         const Attendance attendance(*this);
-        for (; turns != 0; --turns) {
+        for (auto polling = reliable::Polling::afresh; turns != 0; --turns) {
             bool progressed = protocol_.poll_local();
-            if (networked) progressed |= poll_networks_in_turn();
+            if (networked)
+                progressed |= poll_networks_in_turn(std::exchange(polling, reliable::Polling::again));
             if (progressed && ready()) return true;
             if (lock_.wanted() || (hub != nullptr && hub->is_calling())) [[unlikely]]
                 break;
@@ -151,8 +152,8 @@ private:
     [[gnu::noinline]] void enter_slowly();
     [[gnu::noinline]] void leave_slowly() noexcept;
     void tell_others();
-    bool poll_networks(bool unused_too);
-    bool poll_networks_in_turn();
+    bool poll_networks(bool unused_too, reliable::Polling polling = reliable::Polling::afresh);
+    bool poll_networks_in_turn(reliable::Polling polling);
     bool poll_everything();
     void mind_time(Time now);
     bool prepare_to_sleep(Time now, Watch& watch);

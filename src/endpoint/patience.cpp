@@ -1,6 +1,9 @@
 #include "endpoint/patience.hpp"
 
+#include <sys/resource.h>
+
 #include <thread>
+#include <utility>
 
 namespace tern {
 namespace {
@@ -12,6 +15,8 @@ constexpr Duration pure_spin = 30us;
 // so it takes several quick ones to show that the core is free again.
 constexpr Duration context_switch = 1200ns;
 constexpr std::uint32_t quick_yields_to_clear = 6;
+constexpr std::uint32_t first_checks = 4;
+constexpr std::uint32_t yields_per_check = 64;
 
 // A yield that takes longer went to a thread that computes, and keeps the core for its whole slice.
 // If that goes on, sleeping is the better way to give the core up, as a woken thread goes first.
@@ -33,6 +38,19 @@ Duration Patience::yield(Time now) {
     return Clock::now() - now;
 }
 
+// Where system calls are slow, so is a yield that switches to nobody. The kernel's count of switches tells
+// the two apart. Once it has confirmed a few in a row, it is seldom asked.
+bool Patience::slow_yield_switched() {
+    if (++switches_in_a_row_ > first_checks && switches_in_a_row_ % yields_per_check != 0) return true;
+    rusage usage{};
+    ::getrusage(RUSAGE_THREAD, &usage);
+    const long switches = usage.ru_nivcsw + usage.ru_nvcsw;
+    // Some sandboxes count nothing.
+    if (std::exchange(switches_, switches) != switches || switches == 0) return true;
+    switches_in_a_row_ = 0;
+    return false;
+}
+
 void Patience::note_yield(Time start, Duration away) {
     if (away >= time_slice) {
         const bool in_a_row = start - hogged_until_ < away;
@@ -42,7 +60,7 @@ void Patience::note_yield(Time start, Duration away) {
             hogged_until_ +=
                 std::min(away * (1U << (slices_lost_ - slices_forgiven)), longest_without_yields);
     } else if (away >= context_switch) {
-        crowding_ = quick_yields_to_clear;
+        crowding_ = slow_yield_switched() ? quick_yields_to_clear : crowding_ / 2;
     } else if (crowded()) {
         --crowding_;
     }

@@ -43,7 +43,11 @@ private:
     static constexpr std::uint32_t waits_per_trial = 16;
     static constexpr std::uint32_t most_spin_credit = 4;
 
+    bool slow_yield_switched();
+
     std::uint32_t crowding_ = 0;
+    std::uint32_t switches_in_a_row_ = 0;
+    long switches_ = 0;
     std::uint32_t fruitless_tests_ = 0;
     std::uint32_t waits_ = 0;
     std::uint32_t spin_credit_ = 0;

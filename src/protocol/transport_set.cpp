@@ -22,11 +22,21 @@ Address new_address(const Settings& settings, std::size_t job_size) {
     return address;
 }
 
+std::vector<std::byte> rail_list_in(Bytes lists, Transport wanted) {
+    while (const auto label = take<std::array<std::uint8_t, 2>>(lists)) {
+        const auto [transport, length] = *label;
+        const Bytes list = lists.first(std::min<std::size_t>(length, lists.size()));
+        if (Transport{transport} == wanted) return {list.begin(), list.end()};
+        lists = lists.subspan(list.size());
+    }
+    return {};
+}
+
 } // namespace
 
 TransportSet::TransportSet(Context& context, Reach reach, RecordSink& sink, BulkClient& client,
                            std::function<bool()> cores_are_busy)
-    : own_(new_address(context.settings, reach.job_size)), sink_(sink) {
+    : own_(new_address(context.settings, reach.job_size)), sink_(sink), log_(context.log) {
     const Settings& settings = context.settings;
     if (settings.allows(Transport::shm)) {
         own_.offer(Transport::shm);
@@ -61,11 +71,15 @@ TransportSet::~TransportSet() = default;
 
 std::optional<Transport> TransportSet::choose(const Address& other) const {
     if (other.id() == own_.id()) return Transport::self;
-    for (const Transport transport : by_preference)
-        if (own_.offers(transport) && other.offers(transport) &&
-            (transport != Transport::shm || other.host == own_.host))
-            return transport;
-    return std::nullopt;
+    const auto shared = [&](Transport transport) {
+        return own_.offers(transport) && other.offers(transport);
+    };
+    if (shared(Transport::shm) && other.host == own_.host) return Transport::shm;
+    // Without UDP, the first send says what is wrong with verbs.
+    if (shared(Transport::verbs) &&
+        (!shared(Transport::udp) || verbs::mismatch(own_.verbs, other.verbs).empty()))
+        return Transport::verbs;
+    return shared(Transport::udp) ? std::optional(Transport::udp) : std::nullopt;
 }
 
 void TransportSet::expect(PeerId peer, Transport transport) {
@@ -77,9 +91,34 @@ void TransportSet::expect(PeerId peer, Transport transport) {
         networked_ = fabric_of(transport).used = true;
 }
 
+// Each list follows a byte for its transport and one for its length.
+std::vector<std::byte> TransportSet::rail_lists() const {
+    std::vector<std::byte> lists;
+    for (const Fabric& fabric : fabrics_) {
+        const Bytes list = fabric.network->rail_list();
+        if (list.empty()) continue;
+        lists.push_back(static_cast<std::byte>(fabric.transport));
+        lists.push_back(static_cast<std::byte>(list.size()));
+        lists.insert(lists.end(), list.begin(), list.end());
+    }
+    return lists;
+}
+
+void TransportSet::find_rails_with(const reliable::RailFinder& finder) {
+    for (Fabric& fabric : fabrics_)
+        fabric.network->find_rails_with([finder, transport = fabric.transport](PeerId peer) {
+            return rail_list_in(finder(peer), transport);
+        });
+}
+
 Path TransportSet::connect(PeerId peer, Transport transport) {
     if (transport == Transport::self) return Path(loopback_);
     if (transport == Transport::shm) return Path(hub_->channel(peer));
+    const Address& other = sink_.address_of(peer);
+    if (transport == Transport::udp && own_.offers(Transport::verbs) && other.offers(Transport::verbs) &&
+        !std::exchange(warned_of_mismatch_, true))
+        log_(LogLevel::warn, "UDP stands in for verbs to rank {}, since {}", static_cast<std::uint32_t>(peer),
+             verbs::mismatch(own_.verbs, other.verbs));
     return {fabric_of(transport).network->channel(peer), transport};
 }
 
@@ -104,13 +143,16 @@ bool TransportSet::poll_copies() {
     return true;
 }
 
-bool TransportSet::poll_networks(bool unused_too) {
+bool TransportSet::poll_networks(bool unused_too, reliable::Polling polling) {
     bool progressed = false;
     for (Fabric& fabric : fabrics_) {
         if (!fabric.used && !unused_too) continue;
-        // The network comes last: it flushes the mover's records, and nothing delays what it delivers.
-        if (fabric.mover) progressed |= fabric.mover->poll(Clock::now());
-        progressed |= fabric.network->poll();
+        // Beside a socket's system call, reading the clock costs nothing.
+        progressed |=
+            fabric.network->poll(fabric.transport == Transport::udp ? reliable::Polling::afresh : polling);
+        if (!fabric.mover || fabric.mover->idle()) continue;
+        progressed |= fabric.mover->poll(Clock::now());
+        fabric.network->flush();
     }
     return progressed;
 }

@@ -25,6 +25,11 @@ public:
     [[nodiscard]] std::optional<Transport> choose(const Address& other) const;
     // A peer that will come by this transport has been added.
     void expect(PeerId peer, Transport transport);
+    // What a job publishes beside the address: the rails of each network that has several. `finder` gives
+    // what a peer published.
+    [[nodiscard]] std::vector<std::byte> rail_lists() const;
+    void find_rails_with(const reliable::RailFinder& finder);
+
     Path connect(PeerId peer, Transport transport);
     BulkMover* mover_of(Transport transport);
     void watch(PeerId peer, Transport transport);
@@ -42,7 +47,7 @@ public:
     [[nodiscard]] bool networked() const { return networked_; }
     [[nodiscard]] bool has_local_peers() const { return has_local_peers_; }
     // A network that no known peer uses can only bring a stranger's first message.
-    bool poll_networks(bool unused_too);
+    bool poll_networks(bool unused_too, reliable::Polling polling);
 
     void flush() {
         if (networked_) flush_networks();
@@ -77,6 +82,8 @@ private:
     Address own_;
     PeerId self_{};
     RecordSink& sink_;
+    const Log& log_;
+    bool warned_of_mismatch_ = false;
 };
 
 // The transports that an address offers, as TERN_TRANSPORTS would list them.

@@ -21,7 +21,7 @@ public:
            Time (*clock)());
 
     Peer& peer(PeerId id);
-    bool poll();
+    bool poll(Polling polling);
     void flush() {
         if (burst_.active() || !ready_.empty()) flush_ready();
     }
@@ -29,6 +29,11 @@ public:
     Time arm();
     [[nodiscard]] std::vector<int> descriptors() const;
     [[nodiscard]] bool settled() const { return outstanding_ == 0; }
+
+    // ---- paths.cpp: rails ----
+
+    [[nodiscard]] Bytes rail_list() const { return rails_.size() > 1 ? bytes_of(own_rails_) : Bytes(); }
+    RailFinder find_rails;
 
     // ---- send.cpp: records into packets ----
 
@@ -108,6 +113,7 @@ private:
     bool send_control(Peer& peer, std::size_t rail, Kind kind, Bytes body = {});
     bool send_control(Peer& peer, std::size_t rail, const Header& header, Bytes body);
     bool send_ack(Peer& peer, std::size_t rail);
+    void send_note(Peer& peer, std::size_t rail, Bytes note);
     void send_acks(Peer& peer, Time due_by);
 
     // ---- receive.cpp: packets into records ----
@@ -151,6 +157,7 @@ private:
     void send_probe(Peer& peer, std::size_t rail, std::size_t padded_size = 0);
     void probe_mtu(Peer& peer, std::size_t rail, std::size_t packets);
     void check_rails(Peer& peer);
+    void look_up_rails(Peer& peer);
     void learn_rails(Peer& peer, const RailList& list);
     void receive_probe(Peer& peer, std::size_t rail, const Packet& packet);
     void receive_answer(Peer& peer, std::size_t rail, const RailList& list);

@@ -21,6 +21,10 @@ public:
         return link_->describe(contact);
     }
     Route route(const Contact& contact) override { return link_->route(contact); }
+    Bytes note(RouteId route) override { return link_->note(route); }
+    Bytes hear(RouteId route, Bytes note) override { return link_->hear(route, note); }
+    void doubt(RouteId route) override { link_->doubt(route); }
+    [[nodiscard]] std::string_view advice() const override { return link_->advice(); }
     bool tend(Time now) override { return link_->tend(now); }
     [[nodiscard]] std::string trouble(RouteId route) const override {
         const std::string cause = link_->trouble(route);

@@ -73,10 +73,7 @@ void Engine::give_up(Peer& peer, std::size_t rail, Verdict verdict) {
                              "endpoint or died, or a firewall rejects the port",
                              way);
     else if (!peer.knows_us)
-        reason =
-            fmt::format("never answered in {} ({}); if it is running, check that no firewall lies between "
-                        "these addresses, or choose another network with TERN_DEVICES",
-                        time, way);
+        reason = fmt::format("never answered in {} ({}); if it is running, {}", time, way, link.advice());
     else if (now_ - peer.last_heard < waited / 2)
         reason = fmt::format("is alive, but has acknowledged nothing for {} ({})", time, way);
     else
@@ -114,7 +111,8 @@ void Engine::receive_farewell(Peer& peer, std::size_t rail, Kind kind) {
         return end(peer, Peer::State::closed,
                    "gave this endpoint up, having heard nothing from it for its TERN_PEER_TIMEOUT");
     case Kind::ack:
-    case Kind::answer: return;
+    case Kind::answer:
+    case Kind::note: return;
     case Kind::data:
     case Kind::fragment:
     case Kind::probe:

@@ -4,6 +4,7 @@
 #include "base/context.hpp"
 #include "base/transport.hpp"
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -64,6 +65,14 @@ private:
     std::uint16_t max_payload_ = guaranteed_payload;
 };
 
+enum class Polling : std::uint8_t {
+    afresh,
+    again // within a few microseconds, so the time is taken to be the same
+};
+
+// Gives what a peer's Network::rail_list() was, or nothing if that is not known.
+using RailFinder = std::function<std::vector<std::byte>(PeerId)>;
+
 class Network {
 public:
     // Each link is a rail. `own` is complete, and outlives the network.
@@ -71,11 +80,16 @@ public:
             Time (*clock)());
     ~Network();
 
+    // An address holds only the first rail. With these, two endpoints can first meet on another while that
+    // one is down. The list is empty if there is no other.
+    [[nodiscard]] Bytes rail_list() const;
+    void find_rails_with(RailFinder finder);
+
     // Made on first use.
     Channel& channel(PeerId peer);
 
     // Receives, resends and acknowledges, then flushes. Says whether anything happened.
-    bool poll();
+    bool poll(Polling polling = Polling::afresh);
     // Sends what is being held.
     void flush();
     // Whether any record has been held since the last call. While so, the helper thread looks in often

@@ -77,9 +77,20 @@ void Engine::probe_mtu(Peer& peer, std::size_t rail, std::size_t packets) {
 void Engine::check_rails(Peer& peer) {
     if (now_ < peer.further->check_at) return;
     peer.further->check_at = now_ + rail_check_interval;
-    if (peer.rails_edition == 0) return ask(peer, 0);
+    if (peer.rails_edition == 0) {
+        ask(peer, 0);
+        if (!usable(peer, 0)) look_up_rails(peer);
+        return;
+    }
     for (std::size_t rail = 0; rail < rails_.size(); ++rail)
         if (peer.path(rail).routed() && peer.path(rail).suspect()) send_probe(peer, rail);
+}
+
+void Engine::look_up_rails(Peer& peer) {
+    if (!find_rails) return;
+    const std::vector<std::byte> published = find_rails(peer.id);
+    Bytes rest = published;
+    if (const auto list = take<RailList>(rest)) learn_rails(peer, *list);
 }
 
 void Engine::learn_rails(Peer& peer, const RailList& list) {

@@ -69,6 +69,8 @@ RailList rails_in(const Packet& packet) {
     case Kind::ack: return;
     case Kind::probe: return receive_probe(peer, rail, packet);
     case Kind::answer: return receive_answer(peer, rail, rails_in(packet));
+    case Kind::note:
+        return send_note(peer, rail, rails_[rail].link->hear(peer.path(rail).route, packet.body));
     case Kind::close:
     case Kind::closed:
     case Kind::dismissal: return receive_farewell(peer, rail, header.kind);

@@ -10,6 +10,8 @@ constexpr std::uint8_t most_doublings = 20;
 constexpr int most_doublings_for_loss = 6;
 // A timer that fires later than this shows that this process was stopped, which is not the peer's silence.
 constexpr Duration most_lateness = 5ms;
+// A peer's helper thread answers far sooner, even while its program computes.
+constexpr Duration doubtful_silence = 1s;
 
 } // namespace
 
@@ -58,8 +60,8 @@ void Engine::run_timers() {
 Duration Engine::timeout(Peer& peer, std::size_t rail) const {
     const Path& path = peer.path(rail);
     const bool ack_wanted = peer.flow->lanes[rail].since_ack_wanted == 0;
-    const Duration first =
-        std::max(path.round_trip.bound() + (ack_wanted ? 0 : 2) * settings_.ack_delay, settings_.resend_min);
+    const Duration first = std::max({path.round_trip.bound() + (ack_wanted ? 0 : 2) * settings_.ack_delay,
+                                     settings_.resend_min, rails_[rail].traits.least_timeout});
     // A full queue lets short probes through, so a packet that is lost again and again backs off as well.
     const auto& packets = peer.flow->queue.packets;
     const int losses = packets.empty() ? 0 : packets.front().losses;
@@ -84,6 +86,8 @@ void Engine::time_out(Peer& peer, std::size_t rail) {
     lane.silence += timeout(peer, rail) + std::min<Duration>(now_ - lane.timeout_at, most_lateness);
     if (lane.silence >= patience(peer)) return give_up(peer, rail);
     if (is_refused(peer, rail)) return give_up(peer, rail, Verdict::refused);
+    if (lane.silence >= std::min(doubtful_silence, settings_.peer_timeout / 2))
+        rails_[rail].link->doubt(path.route);
 
     const bool again = path.timeouts != 0;
     if (path.timeouts < most_doublings) ++path.timeouts;

@@ -6,6 +6,7 @@ namespace {
 
 constexpr Duration least_retry_delay = 2us;
 constexpr Duration greatest_retry_delay = 1ms;
+constexpr Turn turns_per_note = 64;
 
 std::byte* write(std::byte* to, Bytes bytes) {
     std::memcpy(to, bytes.data(), bytes.size());
@@ -123,6 +124,7 @@ std::size_t Engine::pace(Peer& peer, std::size_t rail, std::size_t most) {
         datagrams_[count] = frame(packet, header, count);
         chosen[count++] = &packet;
     }
+    if (queue.lost == 0) datagrams_[0].haste = lane.in_flight == 0 ? Haste::leads : Haste::follows;
     const std::size_t taken = fragmented ? send_fragments(peer, rail, *chosen[0], header)
                                          : send_datagrams(peer, rail, std::span(datagrams_).first(count));
 
@@ -142,6 +144,8 @@ std::size_t Engine::pace(Peer& peer, std::size_t rail, std::size_t most) {
     }
     if (taken != count) retry_later(peer, rail);
     if (fragmented) probe_mtu(peer, rail, taken);
+    if (taken == 1 && path.turn % turns_per_note == 0) [[unlikely]]
+        send_note(peer, rail, rails_[rail].link->note(path.route));
     return taken == count;
 }
 
@@ -244,6 +248,10 @@ bool Engine::send_ack(Peer& peer, std::size_t rail) {
         header.sequence += 8 * longest_bitmap;
     }
     return send_control(peer, rail, header, bitmap);
+}
+
+void Engine::send_note(Peer& peer, std::size_t rail, Bytes note) {
+    if (!note.empty()) send_control(peer, rail, Kind::note, note);
 }
 
 void Engine::send_acks(Peer& peer, Time due_by) {

@@ -36,6 +36,7 @@ bool Packet::parse_any(std::size_t longest_body) {
     case Kind::close:
     case Kind::closed:
     case Kind::dismissal: return body.empty();
+    case Kind::note: return !body.empty();
     }
     return false;
 }

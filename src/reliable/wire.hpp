@@ -7,14 +7,15 @@
 namespace tern::reliable {
 
 enum class Kind : std::uint8_t {
-    data,     // whole records
-    fragment, // a FragmentHeader, then part of a data packet that the path no longer carries whole
-    ack,      // a bitmap of the packets held from `ack` + `sequence` on
-    probe,    // a RailList, then any padding; it asks for an answer
-    answer,   // a RailList
-    close,    // the sender is closing its endpoint
-    closed,   // the reply to that
-    dismissal // the reply to a peer that was given up
+    data,      // whole records
+    fragment,  // a FragmentHeader, then part of a data packet that the path no longer carries whole
+    ack,       // a bitmap of the packets held from `ack` + `sequence` on
+    probe,     // a RailList, then any padding; it asks for an answer
+    answer,    // a RailList
+    close,     // the sender is closing its endpoint
+    closed,    // the reply to that
+    dismissal, // the reply to a peer that was given up
+    note       // from link to link
 };
 
 namespace flag {

@@ -21,7 +21,7 @@ public:
     void forget(PeerId peer) override;
     bool poll(Time now) override;
 
-    [[nodiscard]] bool idle() const { return reads_.empty(); }
+    [[nodiscard]] bool idle() const override { return reads_.empty(); }
 
 private:
     struct Read {

@@ -11,6 +11,8 @@ Adapters open(Context& context, Address& /*own*/, BulkClient& /*client*/) {
     return {};
 }
 
+std::string mismatch(const VerbsContact& /*own*/, const VerbsContact& /*peer*/) { return {}; }
+
 std::vector<DeviceReport> survey(const Settings& /*settings*/) { return {}; }
 
 std::size_t locked_memory_needed(const Settings& /*settings*/) { return 0; }

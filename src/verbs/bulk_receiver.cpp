@@ -11,6 +11,7 @@ constexpr unsigned windows_per_lane = 4;
 constexpr std::size_t shortest_worthwhile = 64 * KiB;
 // Enough for every window in flight to fail on two rails.
 constexpr unsigned most_failures = 3 * windows_per_lane;
+constexpr unsigned most_connections_in_vain = 2;
 constexpr unsigned most_empty_rounds = 4;
 // The reply and the datagrams go to different queue pairs, so the reply may overtake the last of them.
 constexpr Duration settling_time = 500us;
@@ -20,6 +21,11 @@ constexpr Duration shortest_penalty = 100ms;
 constexpr Duration longest_penalty = 30s;
 
 } // namespace
+
+// Twice the reads in flight, since a reset may leave its completions behind until the next poll.
+BulkReceiver::Inlet::Inlet(Rail& rail)
+    : connections(rail, 2 * windows_per_lane * rail.port().context().settings.verbs_queue_pairs,
+                  windows_per_lane) {}
 
 BulkReceiver::BulkReceiver(std::span<Rail* const> rails, Registry& registry, BulkClient& client)
     : rails_(rails), context_(rails.front()->port().context()), registry_(registry), client_(client),
@@ -175,6 +181,7 @@ bool BulkReceiver::connected(PeerId peer, const Handshake& theirs) {
     }
     if (outcome == Outcome::done) {
         ++context_.stats.rc_connections;
+        ++lane.connections_in_vain;
     } else {
         ConnectionPool::close(*connection);
         shun(lane, outcome == Outcome::busy ? Outcome::busy : Outcome::broken);
@@ -213,10 +220,15 @@ void BulkReceiver::ask(Windows::iterator entry) {
                           window.landing == nullptr ? bytes_of(record.request) : bytes_of(record));
 }
 
-bool BulkReceiver::replied(PeerId peer, std::uint64_t number, Reply reply) {
+BulkReceiver::Windows::iterator BulkReceiver::awaiting_answer(PeerId peer, std::uint64_t number) {
     const auto entry = windows_.find(number);
-    if (entry == windows_.end() || entry->second.source->peer != peer || settling_.contains(number))
-        return false;
+    const bool answered = settling_.contains(number) || reads_.contains(number);
+    return entry == windows_.end() || entry->second.source->peer != peer || answered ? windows_.end() : entry;
+}
+
+bool BulkReceiver::replied(PeerId peer, std::uint64_t number, Reply reply) {
+    const auto entry = awaiting_answer(peer, number);
+    if (entry == windows_.end()) return false;
     Window& window = entry->second;
     Source& source = *window.source;
 
@@ -257,12 +269,17 @@ void BulkReceiver::close_window(Windows::iterator entry, Outcome outcome) {
         (window.landing != nullptr ? context_.stats.ud_zcopy_bytes_received
                                    : context_.stats.rc_bytes_received) += window.bytes.size();
         lane.penalty = {};
+        lane.connections_in_vain = 0;
     } else {
         // What the sender gave up on may still be on its way, and must not land later.
         if (window.connection != nullptr && outcome != Outcome::no_memory) window.connection->pair.reset();
         transfer.rest.push_back(window.bytes);
         transfer.abandoned |= outcome == Outcome::no_memory || ++transfer.failures > most_failures;
-        shun(lane, outcome);
+        // A peer whose host stalls outlasts the adapter's retries, though nothing is wrong with the rail.
+        // With no other to turn to, it is tried again: the handshake waits until the peer is back.
+        const bool reconnects = window.connection != nullptr && rails_.size() == 1 &&
+                                lane.connections_in_vain < most_connections_in_vain;
+        if (!reconnects) shun(lane, outcome);
     }
     --transfer.windows;
     --lane.windows;
@@ -285,8 +302,15 @@ void BulkReceiver::shun(Lane& lane, Outcome outcome) {
     lane.shunned_until = now + lane.penalty;
 }
 
-bool BulkReceiver::advance_timers(Time now) {
-    bool any = !ended_.empty();
+bool BulkReceiver::poll(Time now) {
+    bool any = !reads_.empty() && advance_reads();
+    any |= settle(now) || !ended_.empty();
+    report_ended();
+    return any;
+}
+
+bool BulkReceiver::settle(Time now) {
+    bool any = false;
     for (auto settling = settling_.begin(); settling != settling_.end();) {
         const auto entry = windows_.find(settling->first);
         Source& source = *entry->second.source;
@@ -301,11 +325,15 @@ bool BulkReceiver::advance_timers(Time now) {
         advance(source);
         any = true;
     }
-    report_ended();
     return any;
 }
 
-Time BulkReceiver::deadline(Time now) const {
+void BulkReceiver::add_descriptors(std::vector<int>& descriptors) const {
+    for (const Inlet& inlet : inlets_) descriptors.push_back(inlet.connections.descriptor());
+}
+
+Time BulkReceiver::arm(Time now) {
+    for (Inlet& inlet : inlets_) inlet.connections.arm(now);
     Time earliest = ended_.empty() ? never : now;
     for (const auto& [number, until] : settling_) earliest = std::min(earliest, until);
     return earliest;
@@ -333,6 +361,7 @@ void BulkReceiver::forget(PeerId peer) {
         }
         release(entry->second);
         settling_.erase(entry->first);
+        reads_.erase(entry->first);
         entry = windows_.erase(entry);
     }
     std::erase_if(ended_, [&](const Ended& ended) { return ended.peer == peer; });

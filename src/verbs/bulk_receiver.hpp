@@ -20,18 +20,21 @@ public:
 
     [[nodiscard]] std::size_t shortest_transfer() const;
     bool fetch(PeerId peer, const Fetch& fetch);
-    // Both are false if the record answers nothing that was asked.
+    // These are false if the record answers nothing that was asked.
     bool connected(PeerId peer, const Handshake& theirs);
     bool replied(PeerId peer, std::uint64_t number, Reply reply);
+    bool lent(PeerId peer, std::uint64_t number, const Loan& loan);
     void forget(PeerId peer);
 
-    bool poll(Time now) { return (!settling_.empty() || !ended_.empty()) && advance_timers(now); }
-    [[nodiscard]] Time deadline(Time now) const;
+    [[nodiscard]] bool idle() const { return reads_.empty() && settling_.empty() && ended_.empty(); }
+    bool poll(Time now);
+    Time arm(Time now);
+    void add_descriptors(std::vector<int>& descriptors) const;
 
 private:
     // What the receiver keeps for each rail.
     struct Inlet {
-        explicit Inlet(Rail& rail) : connections(rail, 1, 1, nullptr) {}
+        explicit Inlet(Rail& rail);
 
         ConnectionPool connections;
         std::list<Landing> landings;
@@ -50,7 +53,8 @@ private:
     struct Lane {
         unsigned windows = 0;
         Connection* connecting = nullptr;
-        ibv_mtu mtu = IBV_MTU_4096; // until the sender says otherwise
+        unsigned connections_in_vain = 0; // since a window last arrived
+        ibv_mtu mtu = IBV_MTU_4096;       // until the sender says otherwise
         Time shunned_until;
         Duration penalty{};
     };
@@ -90,12 +94,19 @@ private:
     Connection* connection_to(Source& source, std::size_t rail);
     Landing* idle_landing(std::size_t rail);
     void ask(Windows::iterator entry);
+    Windows::iterator awaiting_answer(PeerId peer, std::uint64_t number);
     void end_round(Windows::iterator entry);
     void close_window(Windows::iterator entry, Outcome outcome);
     void release(Window& window);
     static void shun(Lane& lane, Outcome outcome);
-    bool advance_timers(Time now);
+    bool settle(Time now);
     void report_ended();
+
+    // bulk_reads.cpp
+    bool advance_reads();
+    void post_read(std::uint64_t number, const Loan& loan);
+    bool reap_reads();
+    void end_read(std::uint64_t number, Outcome outcome);
 
     std::span<Rail* const> rails_;
     Context& context_;
@@ -111,6 +122,8 @@ private:
     std::uint64_t windows_made_ = 0;
     // Windows whose datagrams have all been sent, and until when each waits for the last of them.
     std::map<std::uint64_t, Time> settling_;
+    // Windows that have been lent, with the loan until the read is posted.
+    std::map<std::uint64_t, std::optional<Loan>> reads_;
     std::deque<Ended> ended_;
 };
 

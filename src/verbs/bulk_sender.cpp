@@ -9,6 +9,8 @@ namespace {
 
 // Enough to keep any port busy. It bounds the memory that is pinned, and every RC send queue.
 constexpr std::uint32_t most_jobs_posted = 16;
+// A loan counts as posted, but lasts as long as its receiver takes.
+constexpr std::ptrdiff_t most_loans = 4;
 constexpr std::uint32_t most_datagrams_in_flight = 2 * most_chunks;
 // Twice the work in flight, since a reset may leave its completions behind until the next poll.
 constexpr std::size_t completion_entries = std::size_t{2} * (most_jobs_posted + most_datagrams_in_flight);
@@ -21,16 +23,9 @@ bool fits(const Scatter& scatter, std::size_t length) {
     return chunks <= most_chunks;
 }
 
-void post(QueuePair& pair, ibv_send_wr& first) {
-    ibv_send_wr* refused = nullptr;
-    succeed(ibv_post_send(pair.get(), &first, &refused), "post a send");
-}
-
 } // namespace
 
-BulkSender::Outlet::Outlet(Rail& rail)
-    : channel(open_channel(rail.port())),
-      connections(rail, completion_entries, most_jobs_posted, channel.get()) {}
+BulkSender::Outlet::Outlet(Rail& rail) : connections(rail, completion_entries, most_jobs_posted) {}
 
 BulkSender::BulkSender(std::span<Rail* const> rails, Registry& registry, BulkClient& client)
     : rails_(rails), registry_(registry), client_(client) {
@@ -55,7 +50,7 @@ Outcome BulkSender::accept(PeerId peer, const Handshake& theirs, Handshake& ours
         connection = pool.claim(peer);
         if (connection == nullptr) return Outcome::busy;
         connection->first_packet = theirs.first_packet & 0xffffffU;
-        if (const auto terms = pool.establish(*connection, theirs, 0)) {
+        if (const auto terms = pool.establish(*connection, theirs, IBV_ACCESS_REMOTE_READ)) {
             ours = pool.offer(*connection, theirs.rail);
             ours.mtu = static_cast<std::uint8_t>(terms->mtu);
             ours.migrates = static_cast<std::uint8_t>(terms->migrates);
@@ -79,9 +74,39 @@ bool BulkSender::request(PeerId peer, std::uint64_t window, const Request& reque
 
     Job& job = jobs_.emplace_back(
         Job{++jobs_made_, peer, window, request, scatter, message.subspan(request.offset, request.length)});
-    if (const auto refusal = admit(job)) finish(std::prev(jobs_.end()), *refusal);
-    advance();
+    // Writes wait for the poll that follows, so that no loan waits behind one.
+    if (const auto refusal = admit(job))
+        finish(std::prev(jobs_.end()), *refusal);
+    else if (should_lend(job))
+        lend(job);
     return true;
+}
+
+// A lone window is written, which is a trip quicker. Of several, every other one is lent.
+bool BulkSender::should_lend(const Job& job) const {
+    if (job.connection == nullptr || jobs_posted_ >= most_jobs_posted) return false;
+    int surplus = 0;
+    for (const Job& other : jobs_)
+        if (other.connection == job.connection && &other != &job) surplus += other.lent ? -1 : 1;
+    return surplus > 0 && std::ranges::count(jobs_, true, &Job::lent) < most_loans;
+}
+
+void BulkSender::lend(Job& job) {
+    job.region = registry_.cover(job.request.rail, job.source, read_remotely);
+    if (!job.region) return;
+    job.lent = true;
+    job.answers = false;
+    job.posted_on = &job.connection->pair;
+    ++jobs_posted_;
+    const Loan loan{reinterpret_cast<std::uintptr_t>(job.source.data()), job.region->rkey};
+    client_.send_to_mover(job.peer, static_cast<std::uint32_t>(Step::lent), job.window, bytes_of(loan));
+}
+
+// The loan may have ended already, with its connection.
+void BulkSender::returned(PeerId peer, std::uint64_t window) {
+    const auto loan = std::ranges::find_if(
+        jobs_, [&](const Job& job) { return job.lent && job.peer == peer && job.window == window; });
+    if (loan != jobs_.end()) finish(loan, {Outcome::done});
 }
 
 // Gives the job its connection or address handle, or else the reason why not.
@@ -135,7 +160,7 @@ void BulkSender::abandon_if(Predicate condemned) {
 bool BulkSender::advance() {
     const std::size_t before = jobs_.size();
     bool reaped = false;
-    for (Outlet& outlet : outlets_) reaped |= outlet.used && reap(outlet);
+    for (Outlet& outlet : outlets_) reaped |= reap(outlet);
     // A dead adapter completes nothing, not even with an error.
     abandon_if([&](const Job& job) { return !rails_[job.request.rail]->port().up(); });
     if (jobs_posted_ < jobs_.size()) start_waiting_jobs();
@@ -145,8 +170,7 @@ bool BulkSender::advance() {
 bool BulkSender::reap(Outlet& outlet) {
     bool any = false;
     std::array<ibv_wc, 32> room;
-    for (std::span<ibv_wc> batch; !(batch = outlet.connections.completions().poll(room)).empty();
-         any = true) {
+    for (std::span<ibv_wc> batch; !(batch = outlet.connections.poll(room)).empty(); any = true) {
         for (const ibv_wc& completion : batch) {
             const auto job = std::ranges::find(jobs_, completion.wr_id, &Job::number);
             if (job == jobs_.end()) continue; // abandoned
@@ -163,7 +187,8 @@ bool BulkSender::reap(Outlet& outlet) {
     return any;
 }
 
-// A job waits only for jobs that are posted, and those end in a completion or with their port.
+// A job waits only for jobs that are posted, and those end in a completion, on their return, or with
+// their port or peer.
 void BulkSender::start_waiting_jobs() {
     for (auto job = jobs_.begin(); job != jobs_.end() && jobs_posted_ < most_jobs_posted;) {
         if (job->posted_on != nullptr) {
@@ -187,13 +212,13 @@ void BulkSender::start_waiting_jobs() {
         }
         job->posted_on = &pair;
         ++jobs_posted_;
-        outlet.used = true;
-        try {
-            job->scatter ? post_chunks(*job) : post_write(*job);
-        } catch (const Error&) {
-            abandon(pair);
-            job = jobs_.begin();
-        }
+        job->scatter ? post_chunks(*job) : post_write(*job);
+        if (!pair.sound()) return abandon(pair);
+        // Work that is over as soon as it is posted has been done by this core, so its reply goes before
+        // more.
+        const std::size_t jobs = jobs_.size();
+        reap(outlet);
+        if (jobs_.size() != jobs) return;
     }
 }
 
@@ -206,7 +231,7 @@ void BulkSender::post_write(Job& job) {
                       .send_flags = IBV_SEND_SIGNALED};
     write.wr.rdma = {job.request.target, job.request.key};
     job.completions_due = 1;
-    post(*job.posted_on, write);
+    job.posted_on->post(write);
 }
 
 void BulkSender::post_chunks(Job& job) {
@@ -233,7 +258,7 @@ void BulkSender::post_chunks(Job& job) {
         sends[i].wr.ud = {job.handle.get(), queue_pair_of(scatter.contact), job.request.key};
         ++i;
     }
-    post(*job.posted_on, sends.front());
+    job.posted_on->post(sends.front());
 }
 
 BulkSender::Jobs::iterator BulkSender::finish(Jobs::iterator job, Reply reply) {
@@ -274,14 +299,11 @@ void BulkSender::forget(PeerId peer) {
 }
 
 void BulkSender::arm(Time now) {
-    for (Outlet& outlet : outlets_)
-        if (outlet.used) outlet.connections.completions().arm(now);
+    for (Outlet& outlet : outlets_) outlet.connections.arm(now);
 }
 
-std::vector<int> BulkSender::descriptors() const {
-    std::vector<int> descriptors;
-    for (const Outlet& outlet : outlets_) descriptors.push_back(outlet.channel->fd);
-    return descriptors;
+void BulkSender::add_descriptors(std::vector<int>& descriptors) const {
+    for (const Outlet& outlet : outlets_) descriptors.push_back(outlet.connections.descriptor());
 }
 
 } // namespace tern::verbs

@@ -1,4 +1,4 @@
-// The sending half of zero-copy: it moves the windows that receivers ask for, and decides nothing.
+// The sending half of zero-copy: it moves the windows that receivers ask for, or lends them to be read.
 #pragma once
 
 #include "base/transport.hpp"
@@ -17,24 +17,24 @@ public:
     // False if it is malformed.
     bool request(PeerId peer, std::uint64_t window, const Request& request,
                  const std::optional<Scatter>& scatter);
+    void returned(PeerId peer, std::uint64_t window);
 
     void end_send(PeerId peer, Handle send);
     void forget(PeerId peer);
 
-    bool poll() { return !jobs_.empty() && advance(); }
+    [[nodiscard]] bool idle() const { return jobs_.empty(); }
+    bool poll() { return !idle() && advance(); }
     void arm(Time now);
-    [[nodiscard]] std::vector<int> descriptors() const;
+    void add_descriptors(std::vector<int>& descriptors) const;
 
 private:
     // What the sender keeps for each rail.
     struct Outlet {
         explicit Outlet(Rail& rail);
 
-        CompletionChannel channel;
         ConnectionPool connections;
         std::optional<QueuePair> datagrams;
         std::size_t datagrams_in_flight = 0;
-        bool used = false;
     };
 
     struct Job {
@@ -45,7 +45,8 @@ private:
         std::optional<Scatter> scatter;
         Bytes source;
         Connection* connection = nullptr;
-        bool answers = true; // until its peer is lost
+        bool answers = true; // until it is lent, or its peer is lost
+        bool lent = false;
 
         SharedRegion region;
         std::shared_ptr<ibv_ah> handle;
@@ -56,6 +57,8 @@ private:
 
     Outcome accept(PeerId peer, const Handshake& theirs, Handshake& ours);
     std::optional<Reply> admit(Job& job);
+    [[nodiscard]] bool should_lend(const Job& job) const;
+    void lend(Job& job);
     bool advance();
     bool reap(Outlet& outlet);
     void start_waiting_jobs();

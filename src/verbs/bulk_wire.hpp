@@ -6,6 +6,13 @@
 //      | ----------- request ---------> |   one for each window; the tag names the window
 //      | <=== RDMA write, datagrams === |
 //      | <----------- reply ----------- |   exactly one, after which the sender leaves the window alone
+//
+// A sender that is already writing to this receiver may answer an RC request otherwise, so that both ends
+// share the work, which counts where the kernel moves the bytes:
+//
+//      | <----------- lent ------------ |   in place of the reply
+//      | <======== RDMA read ========== |
+//      | ---------- returned ---------> |   whether or not the read succeeded
 #pragma once
 
 #include "base/address.hpp"
@@ -13,7 +20,7 @@
 
 namespace tern::verbs {
 
-enum class Step : std::uint32_t { connect, connected, request, reply };
+enum class Step : std::uint32_t { connect, connected, request, reply, lent, returned };
 
 enum class Outcome : std::uint8_t {
     done,
@@ -83,6 +90,12 @@ static_assert(sizeof(ScatterRequest) <= guaranteed_payload);
 struct Reply {
     Outcome outcome;
     std::uint8_t mtu; // with too_long
+};
+
+struct Loan {
+    std::uint64_t source; // the window's address at the sender
+    std::uint32_t key;
+    std::uint32_t zero;
 };
 
 template <typename Span>

@@ -16,7 +16,7 @@ bool can_migrate(const Port& port) {
 } // namespace
 
 CompletionQueue& ConnectionPool::completions() {
-    return completions_ ? *completions_ : completions_.emplace(rail_.port(), entries_, channel_);
+    return completions_ ? *completions_ : completions_.emplace(rail_.port(), entries_, channel_.get());
 }
 
 Connection* ConnectionPool::find(PeerId peer) {

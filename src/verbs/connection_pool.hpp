@@ -28,13 +28,21 @@ struct Connection {
 
 class ConnectionPool {
 public:
-    // Nothing is made until it is needed. `entries` is for the completion queue, and `depth` for each send
+    // No queue is made until it is needed. `entries` is for the completion queue, and `depth` for each send
     // queue.
-    ConnectionPool(Rail& rail, std::size_t entries, std::uint32_t depth, ibv_comp_channel* channel)
-        : rail_(rail), entries_(entries), depth_(depth), channel_(channel) {}
+    ConnectionPool(Rail& rail, std::size_t entries, std::uint32_t depth)
+        : rail_(rail), entries_(std::min(entries, static_cast<std::size_t>(rail.port().limits().max_cqe))),
+          depth_(depth), channel_(open_channel(rail.port())) {}
 
     // This and claim() throw Error if the adapter has no room.
     CompletionQueue& completions();
+    std::span<ibv_wc> poll(std::span<ibv_wc> room) {
+        return completions_ ? completions_->poll(room) : room.first(0);
+    }
+    void arm(Time now) {
+        if (completions_) completions_->arm(now);
+    }
+    [[nodiscard]] int descriptor() const { return channel_->fd; }
 
     Connection* find(PeerId peer);
     // A queue pair in the reset state, which replaces the peer's idle one; null if all are in use.
@@ -51,7 +59,7 @@ private:
     Rail& rail_;
     std::size_t entries_;
     std::uint32_t depth_;
-    ibv_comp_channel* channel_;
+    CompletionChannel channel_;
     std::optional<CompletionQueue> completions_;
     std::list<Connection> connections_;
 };

@@ -1,5 +1,7 @@
 #include "verbs/contact.hpp"
 
+#include "verbs/verbs.hpp"
+
 #include <arpa/inet.h>
 
 #include <algorithm>
@@ -36,30 +38,30 @@ std::string describe(const VerbsContact& contact) {
                             : fmt::format("GID {} QP {:#x}", describe(contact.gid), queue_pair_of(contact));
 }
 
-void require_compatible(const VerbsContact& own, const VerbsContact& peer) {
+std::string mismatch(const VerbsContact& own, const VerbsContact& peer) {
     const Fabric here = traits_of(own).fabric;
     const Fabric there = traits_of(peer).fabric;
     const unsigned mtu = traits_of(peer).mtu;
-    if (mtu < IBV_MTU_256 || mtu > IBV_MTU_4096) fail(TERN_ERR_UNREACHABLE, "its verbs address is malformed");
+    if (mtu < IBV_MTU_256 || mtu > IBV_MTU_4096) return "its verbs address is malformed";
     if (is_ethernet(here) != is_ethernet(there) || (own.lid == 0) != (peer.lid == 0))
-        fail(TERN_ERR_UNREACHABLE,
-             "its port is {} and this one is {}: name ports of one fabric in TERN_DEVICES", name_of(there),
-             name_of(here));
+        return fmt::format("its port is {} and this one is {}: name ports of one fabric in TERN_DEVICES",
+                           name_of(there), name_of(here));
     if (is_ethernet(here) && (here != there || is_ipv4(own.gid) != is_ipv4(peer.gid)))
-        fail(TERN_ERR_UNREACHABLE,
-             "it uses {} at {} and this rank uses {} at {}: both need the same RoCE version and IP version; "
-             "see TERN_VERBS_GID_INDEX",
-             name_of(there), describe(peer.gid), name_of(here), describe(own.gid));
+        return fmt::format(
+            "it uses {} at {} and this rank uses {} at {}: both need the same RoCE version and IP version; "
+            "see TERN_VERBS_GID_INDEX",
+            name_of(there), describe(peer.gid), name_of(here), describe(own.gid));
     if (partition_of(own.partition_key) != partition_of(peer.partition_key))
-        fail(TERN_ERR_UNREACHABLE,
-             "its partition key is {:#06x} and this rank's is {:#06x}: set TERN_VERBS_PKEY to one that both "
-             "have",
-             peer.partition_key, own.partition_key);
+        return fmt::format(
+            "its partition key is {:#06x} and this rank's is {:#06x}: set TERN_VERBS_PKEY to one that both "
+            "have",
+            peer.partition_key, own.partition_key);
     if (((own.partition_key | peer.partition_key) & full_member) == 0)
-        fail(TERN_ERR_UNREACHABLE,
-             "both ports are limited members of partition {:#06x}, and so can talk only to full members: set "
-             "TERN_VERBS_PKEY to another partition, or have the subnet manager grant full membership",
-             own.partition_key);
+        return fmt::format(
+            "both ports are limited members of partition {:#06x}, and so can talk only to full members: set "
+            "TERN_VERBS_PKEY to another partition, or have the subnet manager grant full membership",
+            own.partition_key);
+    return {};
 }
 
 } // namespace tern::verbs

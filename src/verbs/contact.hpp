@@ -51,7 +51,4 @@ const char* name_of(Fabric fabric);
 std::string describe(const Gid& gid);
 std::string describe(const VerbsContact& contact);
 
-// Throws TERN_ERR_UNREACHABLE with the cause if no packet could ever pass between the two.
-void require_compatible(const VerbsContact& own, const VerbsContact& peer);
-
 } // namespace tern::verbs

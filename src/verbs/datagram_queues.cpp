@@ -56,7 +56,8 @@ LinkTraits DatagramQueues::traits() const {
     return {.mtu = sizes_.mtu,
             .usual_mtu = sizes_.mtu,
             .capacity = sizes_.receives - 2 * receive_batch_,
-            .batch = std::min(sizes_.sends / 2, longest_chain)};
+            .batch = std::min(sizes_.sends / 2, longest_chain),
+            .least_timeout = 500us};
 }
 
 std::byte* DatagramQueues::send_buffer(std::uint64_t send) const {

@@ -38,6 +38,11 @@ public:
             const auto reply = take<Reply>(payload);
             return reply && receiver_.replied(peer, header.tag, *reply);
         }
+        case Step::lent: {
+            const auto loan = take<Loan>(payload);
+            return loan && receiver_.lent(peer, header.tag, *loan);
+        }
+        case Step::returned: sender_.returned(peer, header.tag); return true;
         }
         return false;
     }
@@ -49,6 +54,8 @@ public:
         receiver_.forget(peer);
     }
 
+    [[nodiscard]] bool idle() const override { return sender_.idle() && receiver_.idle(); }
+
     bool poll(Time now) override {
         const bool sent = sender_.poll();
         return receiver_.poll(now) || sent;
@@ -56,10 +63,15 @@ public:
 
     Time arm(Time now) override {
         sender_.arm(now);
-        return receiver_.deadline(now);
+        return receiver_.arm(now);
     }
 
-    [[nodiscard]] std::vector<int> descriptors() const override { return sender_.descriptors(); }
+    [[nodiscard]] std::vector<int> descriptors() const override {
+        std::vector<int> descriptors;
+        sender_.add_descriptors(descriptors);
+        receiver_.add_descriptors(descriptors);
+        return descriptors;
+    }
 
     // A short buffer would only use up locked memory.
     void register_memory(MutableBytes buffer) override {

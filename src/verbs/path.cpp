@@ -1,6 +1,7 @@
 #include "verbs/path.hpp"
 
 #include "verbs/resolver.hpp"
+#include "verbs/verbs.hpp"
 
 #include <endian.h>
 
@@ -11,6 +12,7 @@ namespace {
 
 constexpr Duration shortest_rest = 20ms;
 constexpr Duration longest_rest = 2s;
+constexpr Duration check_interval = 5s;
 constexpr std::uint8_t any_number_of_routers = 255;
 
 } // namespace
@@ -20,7 +22,8 @@ Paths::Paths(const Port& port) : port_(port) {}
 Paths::~Paths() = default;
 
 Path& Paths::to(const VerbsContact& peer) {
-    require_compatible(port_.contact(0), peer);
+    if (const std::string cause = mismatch(port_.contact(0), peer); !cause.empty())
+        fail(TERN_ERR_UNREACHABLE, "{}", cause);
     const auto key = std::bit_cast<decltype(paths_)::key_type>(with_queue_pair(peer, 0));
     return paths_.try_emplace(key, Path{.mtu = mtu_of_ends(peer), .peer = peer}).first->second;
 }
@@ -103,10 +106,44 @@ void Paths::apply(Path& path, std::span<const ibv_sa_path_rec> records) const {
     ++port_.context().stats.paths_resolved;
 }
 
+void Paths::ask(Path& path) {
+    if (!resolver_) resolver_ = std::make_unique<Resolver>(port_);
+    resolver_->ask(path);
+}
+
+// The path stays in use meanwhile, and as it is if the fabric has no answer.
+void Paths::doubt(Path& path) {
+    if (path.checking) return take_answers();
+    const Time now = Clock::now();
+    if (path.peer.lid == 0 || path.state != Path::State::known || now < path.next_check ||
+        port_.context().settings.verbs_paths == PathQuery::never)
+        return;
+    path.next_check = now + check_interval;
+    try {
+        ask(path);
+        path.checking = true;
+    } catch (const Error& error) {
+        port_.context().log(LogLevel::debug, "{}: {}", port_.name(), error.what());
+    }
+}
+
+void Paths::redirect(Path& path, std::span<const ibv_sa_path_rec> records) {
+    if (records.empty() || be16toh(records.front().dlid) == path.primary.address.dlid) return;
+    apply(path, records);
+    port_.context().log(LogLevel::info, "{} now reaches {} by LID {}", port_.name(), describe(path.peer.gid),
+                        path.primary.address.dlid);
+    if (path.handle) outdated_.push_back(std::move(path.handle));
+    path.ready = nullptr;
+}
+
 void Paths::take_answers() {
     while (const auto answer = resolver_->next_answer()) {
-        answer->path->state = Path::State::unknown;
         try {
+            if (std::exchange(answer->path->checking, false)) {
+                redirect(*answer->path, answer->records);
+                continue;
+            }
+            answer->path->state = Path::State::unknown;
             if (answer->records.empty()) fail(TERN_ERR_UNREACHABLE, "{}", answer->trouble);
             apply(*answer->path, answer->records);
         } catch (const Error& error) {
@@ -121,8 +158,7 @@ Readiness Paths::resolve(Path& path) {
     if (path.state == Path::State::unknown && !needs_record(path)) derive(path);
     if (path.state == Path::State::unknown) {
         try {
-            if (!resolver_) resolver_ = std::make_unique<Resolver>(port_);
-            resolver_->ask(path);
+            ask(path);
             path.state = Path::State::resolving;
         } catch (const Error& error) {
             suspend(path, error.what());
@@ -174,6 +210,7 @@ void Paths::suspend(Path& path, std::string trouble) {
 void Paths::forget_all() {
     resolver_.reset();
     for (auto& [key, path] : paths_) path = {.mtu = mtu_of_ends(path.peer), .peer = path.peer};
+    outdated_.clear();
     handles_ = 0;
 }
 

@@ -36,6 +36,9 @@ struct Path {
     std::string trouble;
     Time resting_until;
     Duration rest{};
+
+    bool checking = false; // whether the port still has that LID
+    Time next_check;
 };
 
 enum class Readiness : std::uint8_t { ready, pending, failed };
@@ -61,6 +64,10 @@ public:
     // So the handle that was stamped longest ago is idle, and may be given up. Other users hold a share.
     void stamp(Path& path) { path.last_send = ++sends_; }
 
+    // Nothing comes back on this path. The port's GID lasts, so the fabric can say whether its LID has
+    // changed.
+    void doubt(Path& path);
+
     void suspend(Path& path, std::string trouble);
     // The port has a new address, and the link has no send in flight.
     void forget_all();
@@ -72,12 +79,15 @@ private:
     void derive(Path& path) const;
     void apply(Path& path, std::span<const ibv_sa_path_rec> records) const;
     [[nodiscard]] Way way_from(const ibv_sa_path_rec& record) const;
+    void ask(Path& path);
     void take_answers();
+    void redirect(Path& path, std::span<const ibv_sa_path_rec> records);
     void give_up_oldest_handle();
 
     const Port& port_;
     std::map<std::array<std::byte, sizeof(VerbsContact)>, Path> paths_;
-    std::unique_ptr<Resolver> resolver_; // made on first use: librdmacm is slow to start
+    std::unique_ptr<Resolver> resolver_;            // made on first use: librdmacm is slow to start
+    std::vector<std::shared_ptr<ibv_ah>> outdated_; // sends may still name them
     std::uint64_t sends_ = 0;
     int handles_ = 0;
 };

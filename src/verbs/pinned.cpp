@@ -12,13 +12,13 @@ Region register_region(const Port& port, Bytes buffer, unsigned access) {
     return region;
 }
 
-PinnedPages::PinnedPages(const Port& port, std::size_t size) : pages_(nullptr, {size}) {
+PinnedPages::PinnedPages(const Port& port, std::size_t size, unsigned access) : pages_(nullptr, {size}) {
     void* pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     succeed(pages == MAP_FAILED ? errno : 0, "map packet buffers");
     pages_.reset(static_cast<std::byte*>(pages));
     // A child has no use for them, and a fork would have to copy each.
     ::madvise(pages, size, MADV_DONTFORK);
-    region_ = register_region(port, {data(), size}, IBV_ACCESS_LOCAL_WRITE);
+    region_ = register_region(port, {data(), size}, access);
     made(region_.get(), "register packet buffers");
 }
 

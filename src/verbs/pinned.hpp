@@ -9,16 +9,22 @@ namespace tern::verbs {
 
 using Region = Owned<ibv_mr, ibv_dereg_mr>;
 
+inline constexpr unsigned read_locally = 0;
+inline constexpr unsigned read_remotely = IBV_ACCESS_REMOTE_READ;
+inline constexpr unsigned write_locally = IBV_ACCESS_LOCAL_WRITE;
+inline constexpr unsigned write_remotely = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+
 // Null, with errno set, if the buffer cannot be registered.
 Region register_region(const Port& port, Bytes buffer, unsigned access);
 
-// Pages of the library's own, registered for local use.
+// Pages of the library's own, which start as zeros.
 class PinnedPages {
 public:
-    PinnedPages(const Port& port, std::size_t size);
+    PinnedPages(const Port& port, std::size_t size, unsigned access = write_locally);
 
     [[nodiscard]] std::byte* data() const { return pages_.get(); }
     [[nodiscard]] std::uint32_t key() const { return region_->lkey; }
+    [[nodiscard]] std::uint32_t remote_key() const { return region_->rkey; }
 
 private:
     struct Unmapper {

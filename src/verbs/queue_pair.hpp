@@ -36,6 +36,12 @@ public:
     [[nodiscard]] bool sound() const { return started_ && !failed_ && epoch_ == port_.epoch(); }
     void mark_failed() { failed_ = true; }
 
+    // A refusal marks it as failed.
+    void post(ibv_send_wr& first) {
+        ibv_send_wr* refused = nullptr;
+        if (ibv_post_send(get(), &first, &refused) != 0) mark_failed();
+    }
+
     // A failed send stops only the send queue of some adapters, and the whole pair on others.
     [[nodiscard]] bool only_sends_failed() const;
     void resume_sends();

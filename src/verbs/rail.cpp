@@ -18,6 +18,13 @@ QueueSizes wanted_sizes(const Port& port) {
             std::bit_floor(std::max<Count>(sends, 2))};
 }
 
+// They have what the queues leave of the budget.
+std::size_t most_shortcuts(const Port& port, const QueueSizes& sizes, std::size_t budget) {
+    const std::size_t spare = budget - std::min(budget, sizes.locked_bytes());
+    const Count wanted = port.has_connections() ? port.context().settings.verbs_shortcuts : 0;
+    return std::min<std::size_t>(wanted, spare / Shortcut::locked_bytes);
+}
+
 } // namespace
 
 std::size_t locked_memory_needed(const Settings& settings) {
@@ -48,8 +55,11 @@ Rail::Rail(Context& context, const Candidate& candidate, std::size_t budget)
                  limit == SIZE_MAX ? "off" : print_size(limit));
         }
     }
-    context.log(LogLevel::info, "verbs uses {}: {}, {}, MTU {}, {} receive and {} send buffers", port_.name(),
-                describe(contact()), verbs::describe(port_.gid()), sizes.mtu, sizes.receives, sizes.sends);
+    const std::size_t shortcuts = most_shortcuts(port_, sizes, budget);
+    shortcuts_.emplace(port_, shortcuts);
+    context.log(LogLevel::info, "verbs uses {}: {}, {}, MTU {}, {} receive and {} send buffers, {} shortcuts",
+                port_.name(), describe(contact()), verbs::describe(port_.gid()), sizes.mtu, sizes.receives,
+                sizes.sends, shortcuts);
 }
 
 Contact Rail::contact() const { return std::bit_cast<Contact>(port_.contact(queues_->number())); }
@@ -68,9 +78,12 @@ Route Rail::route(const Contact& contact) {
 }
 
 std::size_t Rail::send(RouteId route, std::span<const Datagram> datagrams) {
-    const auto [path, queue_pair] = routes_[static_cast<std::size_t>(route)];
     if (!port_.up()) [[unlikely]]
         return datagrams.size();
+    if (Shortcut* shortcut = shortcuts_->on(route); shortcut != nullptr && shortcut->take(datagrams))
+        return 1;
+
+    const auto [path, queue_pair] = routes_[static_cast<std::size_t>(route)];
     if (path->ready == nullptr) [[unlikely]] {
         const Readiness readiness = paths_.prepare(*path);
         if (readiness != Readiness::ready) return readiness == Readiness::pending ? 0 : datagrams.size();
@@ -78,17 +91,46 @@ std::size_t Rail::send(RouteId route, std::span<const Datagram> datagrams) {
     return queues_->send(*path, queue_pair, datagrams);
 }
 
-bool Rail::tend(Time /*now*/) {
+// Shortcuts come first, since a sender turns to UD when its shortcut is full. What they bring is handed on
+// at once, but not twice in a row, so that UD has its turn.
+std::span<const Bytes> Rail::receive() {
+    std::vector<Bytes>& arrived = shortcuts_->receive();
+    passed_over_queues_ = !arrived.empty() && !passed_over_queues_;
+    if (passed_over_queues_) return arrived;
+    const std::span<const Bytes> queued = queues_->receive();
+    if (arrived.empty()) return queued;
+    arrived.insert(arrived.end(), queued.begin(), queued.end());
+    return arrived;
+}
+
+Bytes Rail::note(RouteId route) {
+    return can_connect(path_of(route)) ? shortcuts_->note(route, path_of(route)) : Bytes();
+}
+
+Bytes Rail::hear(RouteId route, Bytes note) {
+    return can_connect(path_of(route)) ? shortcuts_->hear(route, path_of(route), note) : Bytes();
+}
+
+bool Rail::tend(Time now) {
     port_.take_events();
     queues_->repair_if_needed();
+    shortcuts_->tend(now);
     return port_.up();
 }
 
 std::string Rail::trouble(RouteId route) const {
-    return port_.up() ? routes_[static_cast<std::size_t>(route)].path->trouble : port_.name() + " is down";
+    return port_.up() ? path_of(route).trouble : port_.name() + " is down";
 }
 
-void Rail::arm() { queues_->arm(); }
+std::string_view Rail::advice() const {
+    return "check that these verbs ports reach each other, or choose others with TERN_DEVICES; Tern does not "
+           "change to UDP by itself, but TERN_TRANSPORTS=shm,udp does";
+}
+
+void Rail::arm() {
+    shortcuts_->doze();
+    queues_->arm();
+}
 
 std::vector<int> Rail::descriptors() const { return {queues_->descriptor(), port_.device()->async_fd}; }
 

@@ -26,7 +26,7 @@ SharedRegion Registry::cover(std::size_t rail, Bytes window, unsigned access) {
 
 void Registry::keep(Bytes buffer) {
     // Read-only memory can still be sent from.
-    for (const unsigned access : {write_remotely, read_locally}) {
+    for (const unsigned access : {write_remotely | read_remotely, read_remotely}) {
         Kept kept{buffer.size(), access};
         for (std::size_t rail = 0; rail < rails_.size(); ++rail)
             kept.regions.push_back(make(rail, buffer, access));

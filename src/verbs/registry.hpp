@@ -8,10 +8,6 @@ namespace tern::verbs {
 
 using SharedRegion = std::shared_ptr<ibv_mr>;
 
-inline constexpr unsigned read_locally = 0;
-inline constexpr unsigned write_locally = IBV_ACCESS_LOCAL_WRITE;
-inline constexpr unsigned write_remotely = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
-
 class Registry {
 public:
     explicit Registry(std::span<Rail* const> rails) : rails_(rails) {}

@@ -20,4 +20,7 @@ struct Adapters {
 // allowed or the port was named: then it throws Error, as it does for a wrong setting.
 Adapters open(Context& context, Address& own, BulkClient& client);
 
+// Why no packet could ever pass between the two, or empty. Both ends come to the same verdict.
+std::string mismatch(const VerbsContact& own, const VerbsContact& peer);
+
 } // namespace tern::verbs

@@ -122,7 +122,7 @@ TEST(fields_that_make_no_sense_are_malformed) {
     };
     const reliable::RailList too_many{.edition = 9, .count = 5};
     const std::vector<Frame> frames{
-        relay.forge(kind(Kind{8}), 16),
+        relay.forge(kind(Kind{9}), 16),
         relay.forge([](Header& header) { header.flags = 0x80; }, 16),
         relay.forge([](Header& header) { header.kind = Kind::ack, header.sequence = 8185; }, 1),
         relay.forge([](Header& header) { header.flags = reliable::flag::introduces; }, 63),

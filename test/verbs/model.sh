@@ -33,6 +33,7 @@ whole_suite() {
     rc) counters[0]=--expect ;;
     ud-zcopy) counters[2]=--expect ;;
     esac
+    if [[ $1 == datagram || $3 == 64 ]]; then counters+=(--expect-no shortcuts_opened); fi
     if [[ $2 != auto && $2 != "$method" ]]; then warnings=3; fi
     MODEL_PROFILE=$1 TERN_BULK=$2 passes "$3" 3 suite --quick "${counters[@]}"
     remarks_at_most "$warnings"
@@ -62,6 +63,21 @@ test_path_records() {
 }
 
 test_more_peers_than_queue_pairs() { TERN_VERBS_QUEUE_PAIRS=2 passes 8192 8 suite --quick all_to_all incast; }
+
+test_shortcuts() { passes 8192 2 suite ping_pong --expect shortcuts_opened; }
+
+test_more_peers_than_shortcuts_with_faults() {
+    TERN_VERBS_SHORTCUTS=1 TERN_FAULTS=$heavy_faults passes 8192 4 suite --quick ping_pong order all_to_all
+}
+
+test_ranks_first_meet_while_rail_0_is_down() {
+    MODEL_UNPLUGGED=1 TERN_DEVICES=model_0:1,model_0:2 passes 8192 3 suite --quick all_to_all --expect rail_failovers
+}
+
+test_ranks_first_meet_after_a_change_of_lid() {
+    MODEL_NEW_LID=200 TERN_LOG=info passes 8192 2 suite --quick ping_pong
+    says 'now has LID 200'
+}
 
 test_replaced_pages() { passes 8192 2 suite replaced_pages --expect-no zero_copy_fallbacks; }
 
@@ -107,6 +123,17 @@ test_a_port_is_named_with_or_without_an_interface() {
 test_an_impossible_pair_is_explained() {
     TERN_VERBS_PKEY=0x7fff fails launch 8192 2 suite ping_pong
     says 'limited members of partition 0x7fff'
+}
+
+test_an_impossible_pair_changes_to_udp_if_it_may() {
+    TERN_VERBS_PKEY=0x7fff TERN_TRANSPORTS=verbs,udp TERN_DEVICES=lo EXPECTED_TRANSPORT=udp passes 8192 2 suite \
+        --quick ping_pong
+    says 'UDP stands in for verbs .*limited members of partition 0x7fff'
+}
+
+test_ports_that_do_not_reach_each_other_are_explained() {
+    MODEL_UNPLUGGED=1 TERN_PEER_TIMEOUT=1s fails launch 8192 2 suite ping_pong
+    says 'never answered .*LID .*TERN_TRANSPORTS=shm,udp'
 }
 
 peer_is_killed() {

@@ -59,7 +59,8 @@ struct End {
         CHECK_EQ(change({IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN), 0);
     }
 
-    void connect(const End& other, unsigned access, std::uint32_t first_packet = 0) const {
+    void connect(const End& other, unsigned access, std::uint32_t first_packet = 0,
+                 std::uint8_t reads = 1) const {
         CHECK_EQ(change({.qp_state = IBV_QPS_INIT,
                          .qp_access_flags = access,
                          .pkey_index = own_partition(),
@@ -69,11 +70,12 @@ struct End {
         CHECK_EQ(change({.qp_state = IBV_QPS_RTR,
                          .path_mtu = IBV_MTU_1024,
                          .dest_qp_num = other.pair->qp_num,
-                         .ah_attr = other.address()},
+                         .ah_attr = other.address(),
+                         .max_dest_rd_atomic = 1},
                         IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                             IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER),
                  0);
-        CHECK_EQ(change({.qp_state = IBV_QPS_RTS, .sq_psn = first_packet},
+        CHECK_EQ(change({.qp_state = IBV_QPS_RTS, .sq_psn = first_packet, .max_rd_atomic = reads},
                         IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT |
                             IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT),
                  0);
@@ -113,8 +115,8 @@ struct End {
         request.wr.ud = {handle_for(way.value_or(to.address())), to.pair->qp_num, key};
         return post(request, piece(length));
     }
-    ibv_wc_status write(const ibv_mr& target, std::size_t offset = 0) const {
-        ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
+    ibv_wc_status reach(ibv_wr_opcode operation, const ibv_mr& target, std::size_t offset = 0) const {
+        ibv_send_wr request{.opcode = operation, .send_flags = IBV_SEND_SIGNALED};
         request.wr.rdma = {reinterpret_cast<std::uintptr_t>(target.addr) + offset, target.rkey};
         CHECK_EQ(post(request, piece(8)), 0);
         return poll().value().status;
@@ -285,6 +287,27 @@ TEST(model_notices_things_released_or_changed_too_soon) {
     CHECK_CONTAINS(complaint(), "changed before its send completed");
 }
 
+TEST(model_enforces_the_terms_of_a_read) {
+    constexpr unsigned readable = IBV_ACCESS_REMOTE_READ;
+    const auto outcome = [](unsigned pair_access, int region_access, int own_access, std::uint8_t reads) {
+        const Tolerant fabric(Profile::infiniband);
+        End a(0, IBV_QPT_RC);
+        End b(1, IBV_QPT_RC);
+        a.connect(b, 0, 0, reads);
+        b.connect(a, pair_access);
+        a.region = a.enrol(own_access);
+        b.memory[7] = 'x';
+        const ibv_wc_status status = a.reach(IBV_WR_RDMA_READ, *b.enrol(region_access));
+        CHECK_EQ(a.memory[7] == 'x', status == IBV_WC_SUCCESS);
+        return status;
+    };
+    CHECK_EQ(outcome(readable, readable, IBV_ACCESS_LOCAL_WRITE, 1), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(0, readable, IBV_ACCESS_LOCAL_WRITE, 1), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(outcome(readable, 0, IBV_ACCESS_LOCAL_WRITE, 1), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(outcome(readable, readable, 0, 1), IBV_WC_LOC_PROT_ERR);
+    CHECK_EQ(outcome(readable, readable, IBV_ACCESS_LOCAL_WRITE, 2), IBV_WC_REM_INV_REQ_ERR);
+}
+
 TEST(model_enforces_keys_and_rights) {
     constexpr unsigned writable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
     const auto outcome = [](unsigned pair_access, int region_access, std::size_t offset,
@@ -294,7 +317,7 @@ TEST(model_enforces_keys_and_rights) {
         End b(1, IBV_QPT_RC);
         a.connect(b, 0, first_packet);
         b.connect(a, pair_access);
-        return a.write(*b.enrol(region_access), offset);
+        return a.reach(IBV_WR_RDMA_WRITE, *b.enrol(region_access), offset);
     };
     CHECK_EQ(outcome(writable, writable, 8184, 0), IBV_WC_SUCCESS);
     CHECK_EQ(outcome(writable, writable, 8185, 0), IBV_WC_REM_ACCESS_ERR);

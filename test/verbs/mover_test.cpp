@@ -29,6 +29,7 @@ public:
             Node::poll_all();
             return over();
         });
+        Node::poll_all(); // the last loan comes back
         const std::size_t moved = taken_ ? to_.moved[handle_] : 0;
         CHECK(std::ranges::equal(target_.first(moved), source_.first(moved)));
         CHECK(std::ranges::all_of(Bytes(room_).first(guard), untouched));
@@ -128,6 +129,59 @@ TEST(each_end_registers_once_for_each_window) {
     const std::uint64_t before = conditions().registrations;
     two.start(16 * MiB).completes();
     CHECK_EQ(conditions().registrations - before, 2 * 16);
+}
+
+TEST(a_lone_window_is_written_and_about_half_of_a_stream_is_read) {
+    Two two({by_rc});
+    two.start(MiB).completes();
+    CHECK_EQ(two.stats().rc_bytes_read, 0);
+    two.start(16 * MiB).completes();
+    CHECK_GE(two.stats().rc_bytes_read, 6 * MiB);
+    CHECK_LE(two.stats().rc_bytes_read, 10 * MiB);
+    CHECK_EQ(conditions().remote_keys, 0);
+}
+
+TEST(a_finished_read_wakes_a_sleeper) {
+    Two two({by_rc});
+    two.start(MiB).completes();
+    Transfer transfer = two.start(2 * MiB);
+    two.b.mover().arm(Clock::now());
+    two.a.poll();
+    CHECK(!would_wake(two.b.mover()));
+    two.b.poll();
+    CHECK(would_wake(two.b.mover()));
+    transfer.completes();
+}
+
+TEST(a_loan_dies_with_its_send_or_its_peer) {
+    for (const bool lost : {false, true}) {
+        Two two({by_rc});
+        two.start(MiB).completes();
+        const Transfer transfer = two.start(2 * MiB);
+        const std::uint64_t keys = conditions().remote_keys;
+        two.a.poll();
+        CHECK_EQ(conditions().remote_keys, keys + 1);
+        lost ? two.a.mover().forget(two.b.id) : two.a.mover().end_send(two.b.id, two.a.sends.rbegin()->first);
+        CHECK_EQ(conditions().remote_keys, keys);
+        two.b.poll();
+        CHECK_EQ(two.stats().rc_bytes_read, 0);
+    }
+}
+
+// A host that stalls outlasts the adapter's retries, and looks just the same.
+TEST(a_brief_outage_of_the_only_rail_costs_a_connection_and_no_copy) {
+    Two two({by_rc});
+    for (std::uint64_t outages = 1; outages < 5; ++outages) {
+        two.start(MiB).completes();
+        Transfer transfer = two.start(4 * MiB);
+        model::port(1).unplugged = true;
+        two.a.poll();
+        two.a.poll();
+        two.b.poll();
+        model::port(1).unplugged = false;
+        transfer.completes();
+        CHECK_EQ(two.stats().rc_connections, 1 + outages);
+    }
 }
 
 TEST(a_registered_buffer_is_not_registered_again) {
@@ -382,10 +436,11 @@ TEST(malformed_records_are_refused) {
             two.b.id, RecordHeader::make(RecordKind::bulk, payload.size(), static_cast<std::uint32_t>(step)),
             payload);
     };
-    for (const Step step : {Step::connect, Step::connected, Step::request, Step::reply, Step{9}})
+    for (const Step step : {Step::connect, Step::connected, Step::request, Step::reply, Step::lent, Step{9}})
         CHECK(!accepts(step, {}));
     CHECK(!accepts(Step::connected, bytes_of(Handshake{})));
     CHECK(!accepts(Step::reply, bytes_of(Reply{})));
+    CHECK(!accepts(Step::lent, bytes_of(Loan{})));
     CHECK(!accepts(Step::request, bytes_of(Request{.length = 1, .send = Handle{2}})));
     CHECK(!accepts(Step::request, bytes_of(Request{.offset = MiB, .length = 1, .send = Handle{1}})));
     CHECK(!accepts(Step::request, bytes_of(Request{.offset = UINT64_MAX, .length = 2, .send = Handle{1}})));

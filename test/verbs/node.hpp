@@ -5,6 +5,7 @@
 #include "unit.hpp"
 #include "verbs/verbs.hpp"
 
+#include <poll.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -107,6 +108,13 @@ inline std::vector<std::byte> patterned(std::size_t size, std::size_t seed) {
 template <typename Condition>
 void eventually(Condition condition) {
     for (const Time end = Clock::now() + 30s; !condition();) CHECK(Clock::now() < end);
+}
+
+// Of a link or a mover.
+bool would_wake(const auto& sleeper) {
+    std::vector<pollfd> wanted;
+    for (const int descriptor : sleeper.descriptors()) wanted.push_back({descriptor, POLLIN});
+    return ::poll(wanted.data(), wanted.size(), 0) > 0;
 }
 
 // Whether one datagram, sent now, arrives intact.

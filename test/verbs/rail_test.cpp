@@ -1,19 +1,11 @@
 // The datagram link: its queues, its paths, and how it comes through failures.
 #include "node.hpp"
 
-#include <poll.h>
-
 using namespace tern;
 using namespace tern::test;
 using model::conditions;
 
 namespace {
-
-bool would_wake(const Link& link) {
-    std::vector<pollfd> wanted;
-    for (const int descriptor : link.descriptors()) wanted.push_back({descriptor, POLLIN});
-    return ::poll(wanted.data(), wanted.size(), 0) > 0;
-}
 
 std::size_t drain(Link& link) {
     std::size_t count = 0;
@@ -219,6 +211,28 @@ TEST(a_new_lid_changes_the_contact) {
     model::raise(0, 1, IBV_EVENT_LID_CHANGE);
     CHECK(pair.passes() && passes(pair.b, pair.a));
     CHECK_CONTAINS(pair.a.link().describe(pair.a.link().contact()), "LID 200");
+}
+
+TEST(a_silent_path_is_checked_for_a_new_lid) {
+    model::rebuild(Profile::infiniband);
+    Pair pair;
+    CHECK(pair.passes());
+    model::port(1).lid = 200;
+    model::raise(1, 1, IBV_EVENT_LID_CHANGE);
+    CHECK(!pair.passes());
+    for (int timeouts = 0; timeouts < 2; ++timeouts) pair.a.link().doubt(pair.route.id);
+    CHECK(pair.passes());
+    CHECK_EQ(conditions().path_queries, 1);
+}
+
+TEST(a_path_stays_in_use_while_the_fabric_says_nothing_of_it) {
+    model::rebuild(Profile::infiniband);
+    conditions().administrator_asleep = true;
+    Pair pair;
+    for (int timeouts = 0; timeouts < 3; ++timeouts) {
+        CHECK(pair.passes());
+        pair.a.link().doubt(pair.route.id);
+    }
 }
 
 TEST(a_gid_or_partition_key_may_move_in_its_table) {

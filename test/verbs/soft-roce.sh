@@ -1,6 +1,7 @@
 #!/bin/bash
 # Whole jobs between two emulated Soft-RoCE hosts, under mpirun, as an unprivileged user. One boot serves all.
 if [[ ! -e /run/work/bin/across ]]; then
+    export TEST_DEADLINE=${TEST_DEADLINE:-900} EMULATED_SECONDS=${EMULATED_SECONDS:-$((${CHECK_FULL:-0} == 1 ? 5400 : 1800))}
     exec "$(dirname "$0")/../../contrib/emulated-hosts" bash "$0" "$@"
 fi
 export TERN_TRANSPORTS=verbs
@@ -10,13 +11,13 @@ export TERN_TRANSPORTS=verbs
 side_by_side=1
 
 passes() {
-    succeeds across 2 "$@" --transport verbs
+    succeeds across 2 "$@" --transport verbs --deadline 600
     says '^ok finalize'
 }
 
 # What shows most about a transport in the least time, unless CHECK_FULL asks for all the standard cases.
-cases=(--quick)
-full || cases+=(sizes truncation order stream)
+sample=()
+full || sample=(sizes truncation order stream)
 
 on_both() { as-root a sh -ec "$1" && as-root b sh -ec "$1"; }
 
@@ -32,15 +33,29 @@ with_loss() {
     while_changed 'tc qdisc add dev eth1 root netem loss 10%' 'tc qdisc del dev eth1 root' "$@" --expect packets_resent
 }
 
-with_64_kib() { passes bash -c 'ulimit -l 64 && exec "$@"' - "$@"; }
-
-test_rc() { passes suite --quick --expect rc_bytes_received; }
-test_ud_zcopy_with_loss() {
-    TERN_BULK=ud-zcopy with_loss passes suite "${cases[@]}" --expect ud_zcopy_packets_repeated
+# whole_suite BULK KIB [CASE]...: the counters must show the method that these allow.
+whole_suite() {
+    local counters=(--expect-no rc_bytes_received --expect-no ud_zcopy_bytes_received --expect-no zero_copy_fallbacks)
+    case $1:$2 in
+    auto:8192 | rc:8192) counters[0]=--expect ;;
+    ud-zcopy:8192) counters[2]=--expect ;;
+    esac
+    if (($2 == 8192)); then counters+=(--expect shortcuts_opened); fi
+    TERN_LOG=info TERN_BULK=$1 passes bash -c "ulimit -l $2"' && exec "$@"' - suite --quick "${@:3}" "${counters[@]}"
+    if [[ $2 == 64 && $1 != copy ]]; then says 'needs 1MiB of locked memory, .* is 64KiB'; fi
 }
-test_64_kib() { with_64_kib suite "${cases[@]}" --expect-no rc_bytes_received; }
 
-full_test_ud_zcopy() { TERN_BULK=ud-zcopy passes suite --quick --expect ud_zcopy_bytes_received; }
+for bulk in auto rc ud-zcopy copy; do
+    for kib in 8192 64; do define "full_test_${bulk}_$kib" whole_suite $bulk $kib; done
+done
+if ! full; then
+    define test_auto_8192 whole_suite auto 8192
+    define test_rc_64 whole_suite rc 64 "${sample[@]}"
+fi
+
+test_ud_zcopy_with_loss() {
+    TERN_BULK=ud-zcopy with_loss passes suite --quick "${sample[@]}" --expect ud_zcopy_packets_repeated
+}
 full_test_copy_with_loss() { TERN_BULK=copy with_loss passes suite --quick --expect-no rc_bytes_received; }
 full_test_rc_with_loss() { TERN_BULK=rc with_loss passes suite --quick order replaced_pages; }
 
@@ -57,10 +72,21 @@ test_hosts_that_differ() {
     says 'TERN_VERBS_GID_INDEX is 1, but .*GID 2 = 198.18.1.2 \(RoCE v2, eth1\)'
 }
 
+# It outlasts the adapter's retries, as the stall of a loaded host can.
+full_test_an_outage_costs_no_copy() {
+    TERN_LOG=info start across 2 -x STOP_FILE="$PWD/stop" suite --transport verbs --expect-no zero_copy_fallbacks until_told
+    await 600 '^under way'
+    for _ in {1..5}; do
+        as-root b sh -ec 'tc qdisc add dev eth1 root netem loss 100%; sleep 1; tc qdisc del dev eth1 root; sleep 1'
+    done
+    touch stop
+    finishes
+}
+
 rail_is_cut() {
     trap 'as-root b ip link set dev eth2 up' EXIT
     TERN_BULK=$1 TERN_DEVICES=rxe1,rxe0 start across 2 -x STOP_FILE="$PWD/stop" suite --transport verbs until_told
-    await 120 '^under way'
+    await 600 '^under way'
     as-root b ip link set dev eth2 down
     await 60 'rxe1:1 is down'
     sleep 1

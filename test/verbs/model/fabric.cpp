@@ -46,7 +46,10 @@ void build(Fabric& shared) {
     build_hosts(conditions, profile_from_environment());
     conditions.loss_percent = static_cast<unsigned>(number_in("MODEL_LOSS"));
     conditions.repeat_percent = conditions.swap_percent = conditions.loss_percent / 2;
-    conditions.hosts[1].adapters[0].ports[0].goes_down_at = number_in("MODEL_CUT");
+    Port& fickle = conditions.hosts[1].adapters[0].ports[0];
+    fickle.goes_down_at = number_in("MODEL_CUT");
+    fickle.unplugged = number_in("MODEL_UNPLUGGED") != 0;
+    fickle.next_lid = static_cast<std::uint16_t>(number_in("MODEL_NEW_LID"));
     shared.built = true;
 }
 
@@ -93,6 +96,21 @@ Membership& membership() {
     return own;
 }
 
+bool copy_across(decltype(::process_vm_readv)& copy, unsigned opening, std::span<const ibv_sge> theirs,
+                 iovec local) {
+    const pid_t pid = membership().pid_of(fabric().openings.at(opening).process);
+    if (pid == 0) return false;
+    std::array<iovec, most_segments> remote{};
+    for (std::size_t i = 0; i < theirs.size(); ++i)
+        remote.at(i) = {reinterpret_cast<void*>(theirs[i].addr), theirs[i].length};
+    const ssize_t copied = copy(pid, &local, 1, remote.data(), theirs.size(), 0);
+    if (copied < 0 && errno == ESRCH) return false;
+    require(copied >= 0 || errno == EFAULT, "model: copy between processes");
+    if (copied != static_cast<ssize_t>(local.iov_len))
+        violation(EFAULT, "registered memory has been unmapped");
+    return true;
+}
+
 } // namespace
 
 Fabric& fabric() { return *membership().shared; }
@@ -134,17 +152,11 @@ std::uint32_t number_of(const Pair& pair) {
 }
 
 bool write_memory(unsigned opening, std::span<const ibv_sge> to, std::span<const std::byte> from) {
-    const pid_t pid = membership().pid_of(fabric().openings.at(opening).process);
-    if (pid == 0) return false;
-    std::array<iovec, most_segments> remote{};
-    for (std::size_t i = 0; i < to.size(); ++i)
-        remote.at(i) = {reinterpret_cast<void*>(to[i].addr), to[i].length};
-    const iovec local{const_cast<std::byte*>(from.data()), from.size()};
-    const ssize_t written = ::process_vm_writev(pid, &local, 1, remote.data(), to.size(), 0);
-    if (written < 0 && errno == ESRCH) return false;
-    require(written >= 0 || errno == EFAULT, "model: process_vm_writev");
-    if (written != std::ssize(from)) violation(EFAULT, "registered memory has been unmapped");
-    return true;
+    return copy_across(::process_vm_writev, opening, to, {const_cast<std::byte*>(from.data()), from.size()});
+}
+
+bool read_memory(unsigned opening, const ibv_sge& from, std::span<std::byte> to) {
+    return copy_across(::process_vm_readv, opening, {&from, 1}, {to.data(), to.size()});
 }
 
 void notify(unsigned opening, int pipe, Event event) {

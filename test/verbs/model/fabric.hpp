@@ -128,8 +128,9 @@ Adapter& adapter_of(unsigned opening);
 Port& port_of(const Pair& pair);
 std::uint32_t number_of(const Pair& pair);
 
-// Copies into the memory of the process that holds this opening; false if it has died.
+// These copy into and out of the memory of the process that holds this opening; false if it has died.
 bool write_memory(unsigned opening, std::span<const ibv_sge> to, std::span<const std::byte> from);
+bool read_memory(unsigned opening, const ibv_sge& from, std::span<std::byte> to);
 void notify(unsigned opening, int pipe, Event event);
 void raise_on_port(const Port& port, ibv_event_type type);
 void raise_on_pair(const Pair& pair, ibv_event_type type);

@@ -5,6 +5,8 @@
 //   MODEL_PROFILE   infiniband (the default), roce or datagram
 //   MODEL_LOSS      the percentage of datagrams that are lost; half as many are repeated, and swapped
 //   MODEL_CUT       the first port of host 1 goes down once it has received this many bytes
+//   MODEL_UNPLUGGED if 1, nothing passes through that port, though it is active
+//   MODEL_NEW_LID   that port gets this LID just as its first datagram is about to arrive
 //
 // A process is on the host that its PMIX_RANK gives. Each host has the adapter model_0, with two ports.
 // Misuse aborts the process, unless a test has made the fabric tolerant.
@@ -44,6 +46,7 @@ struct Port {
 
     std::uint64_t bytes_received;
     std::uint64_t goes_down_at; // when it has received this many; 0 for never
+    std::uint16_t next_lid;     // 0 for none
     bool fails_next_datagram;
 };
 

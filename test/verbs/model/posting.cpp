@@ -27,6 +27,8 @@ std::size_t length_of(const ibv_send_wr& request) {
 
 bool is_inline(const ibv_send_wr& request) { return (request.send_flags & IBV_SEND_INLINE) != 0; }
 
+bool is_read(const ibv_send_wr& request) { return request.opcode == IBV_WR_RDMA_READ; }
+
 bool is_signalled(const QueuePair& pair, const ibv_send_wr& request) {
     return pair.signals_all || (request.send_flags & IBV_SEND_SIGNALED) != 0;
 }
@@ -50,8 +52,11 @@ int check(const QueuePair& pair, const ibv_send_wr& request) {
     if (adapter_of(shared.opening).profile == Profile::datagram && !is_signalled(pair, request))
         return violation(EINVAL, "this adapter takes no unsignalled send");
 
+    if (is_read(request) && is_inline(request)) return violation(EINVAL, "a read cannot be inline");
     if (shared.type == IBV_QPT_RC)
-        return request.opcode == IBV_WR_RDMA_WRITE ? 0 : violation(ENOSYS, "the model has only writes on RC");
+        return request.opcode == IBV_WR_RDMA_WRITE || is_read(request)
+                   ? 0
+                   : violation(ENOSYS, "the model has only RDMA on RC");
     if (request.opcode != IBV_WR_SEND && request.opcode != IBV_WR_SEND_WITH_IMM)
         return violation(EINVAL, "UD has only sends");
     if (request.wr.ud.ah == nullptr || request.wr.ud.ah->pd != pair.pd)
@@ -71,18 +76,20 @@ ibv_wc_status execute(Pair& pair, const ibv_send_wr& request, std::vector<Datagr
     }
     std::vector<std::byte> payload;
     for (const ibv_sge& segment : segments_in(request)) {
-        if (!is_inline(request) && key_for(pair, segment, 0) == nullptr) {
+        if (!is_inline(request) &&
+            key_for(pair, segment, is_read(request) ? IBV_ACCESS_LOCAL_WRITE : 0) == nullptr) {
             violation(EACCES, "a send lies outside its region");
             return IBV_WC_LOC_PROT_ERR;
         }
         const auto* start = reinterpret_cast<const std::byte*>(segment.addr);
-        payload.insert(payload.end(), start, start + segment.length);
+        if (!is_read(request)) payload.insert(payload.end(), start, start + segment.length);
     }
-    if (pair.type == IBV_QPT_RC)
-        return write_remotely(
-            pair,
-            {request.wr.rdma.remote_addr, static_cast<std::uint32_t>(payload.size()), request.wr.rdma.rkey},
-            payload);
+    if (pair.type == IBV_QPT_RC) {
+        const ibv_sge theirs{request.wr.rdma.remote_addr, static_cast<std::uint32_t>(length_of(request)),
+                             request.wr.rdma.rkey};
+        return is_read(request) ? read_remotely(pair, theirs, segments_in(request))
+                                : write_remotely(pair, theirs, payload);
+    }
 
     if (std::exchange(port.fails_next_datagram, false)) return IBV_WC_LOC_QP_OP_ERR;
     Conditions& seen = conditions();
@@ -116,7 +123,9 @@ int post_sends(ibv_qp* handle, ibv_send_wr* request, ibv_send_wr** refused) {
         if (status != IBV_WC_SUCCESS || is_signalled(pair, *request))
             completions.push_back({{.wr_id = request->wr_id,
                                     .status = status,
-                                    .opcode = datagram ? IBV_WC_SEND : IBV_WC_RDMA_WRITE,
+                                    .opcode = datagram            ? IBV_WC_SEND
+                                              : is_read(*request) ? IBV_WC_RDMA_READ
+                                                                  : IBV_WC_RDMA_WRITE,
                                     .qp_num = pair.qp_num},
                                    shared.life,
                                    pair.sends_posted});

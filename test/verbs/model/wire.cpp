@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace model {
 namespace {
@@ -75,6 +76,11 @@ ibv_wc_status scatter(const Pair& to, const Segments& segments, const Datagram& 
 }
 
 void deliver(const Pair& from, const Datagram& datagram) {
+    if (Port* port = port_addressed(port_of(from), datagram.address);
+        port != nullptr && port->next_lid != 0) {
+        port->lid = std::exchange(port->next_lid, 0);
+        raise_on_port(*port, IBV_EVENT_LID_CHANGE);
+    }
     Pair* to = reach(from, datagram.address, datagram.queue_pair, datagram.payload.size());
     if (to == nullptr || to->attributes.qkey != datagram.queue_key ||
         to->receives_taken == to->receives_posted)
@@ -120,6 +126,19 @@ Pair* migrate(Pair& from) {
     return to;
 }
 
+// The other end, if it allows this access to its memory; or else why not.
+std::pair<Pair*, ibv_wc_status> admit(Pair& from, const ibv_sge& memory, unsigned access) {
+    Pair* to = partner_of(from, &ibv_qp_attr::ah_attr);
+    if (to == nullptr) to = migrate(from);
+    if (to == nullptr) return {nullptr, IBV_WC_RETRY_EXC_ERR};
+    if ((to->attributes.qp_access_flags & access) != 0 && key_for(*to, memory, access) != nullptr)
+        return {to, IBV_WC_SUCCESS};
+    enter_error_state(*to);
+    raise_on_pair(*to, IBV_EVENT_QP_ACCESS_ERR);
+    violation(EACCES, "an RDMA operation has no right to its target");
+    return {nullptr, IBV_WC_REM_ACCESS_ERR};
+}
+
 } // namespace
 
 Port* port_with(const ibv_gid& gid, std::optional<ibv_gid_type> type) {
@@ -141,23 +160,37 @@ void carry(const Pair& from, std::span<Datagram> datagrams) {
 }
 
 ibv_wc_status write_remotely(Pair& from, const ibv_sge& target, std::span<const std::byte> bytes) {
-    Pair* to = partner_of(from, &ibv_qp_attr::ah_attr);
-    if (to == nullptr) to = migrate(from);
-    if (to == nullptr) return IBV_WC_RETRY_EXC_ERR;
+    const auto [to, status] = admit(from, target, IBV_ACCESS_REMOTE_WRITE);
+    if (to == nullptr) return status;
 
-    if ((to->attributes.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) == 0 ||
-        key_for(*to, target, IBV_ACCESS_REMOTE_WRITE) == nullptr) {
-        enter_error_state(*to);
-        raise_on_pair(*to, IBV_EVENT_QP_ACCESS_ERR);
-        violation(EACCES, "an RDMA write has no right to its target");
-        return IBV_WC_REM_ACCESS_ERR;
-    }
-    // A port that goes down on the way leaves the write half done.
+    // No order is promised, so the middle lands last. A port that goes down on the way leaves it out.
     Port& port = port_of(*to);
     count_arrival(port, bytes.size());
-    const bool alive =
-        write_memory(to->opening, {&target, 1}, port.active ? bytes : bytes.first(bytes.size() / 2));
-    return alive && port.active ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR;
+    const auto place = [&, opening = to->opening](std::size_t start, std::size_t end) {
+        const ibv_sge part{target.addr + start, static_cast<std::uint32_t>(end - start)};
+        return start == end || write_memory(opening, {&part, 1}, bytes.subspan(start, end - start));
+    };
+    const std::size_t third = bytes.size() / 3;
+    const bool placed =
+        place(2 * third, bytes.size()) && place(0, third) && port.active && place(third, 2 * third);
+    return placed ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR;
+}
+
+ibv_wc_status read_remotely(Pair& from, const ibv_sge& source, std::span<const ibv_sge> target) {
+    const auto [to, status] = admit(from, source, IBV_ACCESS_REMOTE_READ);
+    if (to == nullptr) return status;
+    if (from.attributes.max_rd_atomic == 0 ||
+        from.attributes.max_rd_atomic > to->attributes.max_dest_rd_atomic) {
+        violation(EINVAL, "the two ends have not agreed on reads in flight");
+        return IBV_WC_REM_INV_REQ_ERR;
+    }
+    std::vector<std::byte> bytes(source.length);
+    if (!read_memory(to->opening, source, bytes)) return IBV_WC_RETRY_EXC_ERR;
+    Port& port = port_of(from);
+    count_arrival(port, bytes.size());
+    if (!port.active) bytes.resize(bytes.size() / 2);
+    write_memory(from.opening, target, bytes);
+    return port.active ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR;
 }
 
 } // namespace model

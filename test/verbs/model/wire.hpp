@@ -19,6 +19,7 @@ struct Datagram {
 // Subject to the fabric's loss, repetition and swapping.
 void carry(const Pair& from, std::span<Datagram> datagrams);
 ibv_wc_status write_remotely(Pair& from, const ibv_sge& target, std::span<const std::byte> bytes);
+ibv_wc_status read_remotely(Pair& from, const ibv_sge& source, std::span<const ibv_sge> target);
 
 // The first port for which `wanted(port)` holds, or null.
 template <typename Predicate>

@@ -1,0 +1,106 @@
+// A reliable connection to one busy peer, over which each end writes datagrams into a ring that the other
+// polls. That spares the receiving adapter a receive and a completion.
+//
+// It promises no more than UD does. A write wakes nobody, so each end keeps the other told, in one byte,
+// whether it is polling and how far it has read. Whatever crosses with that byte, or is written to an end
+// that has gone, is resent by UD like any lost datagram.
+#pragma once
+
+#include "verbs/frame.hpp"
+#include "verbs/pinned.hpp"
+#include "verbs/queue_pair.hpp"
+
+namespace tern::verbs {
+
+// The note with which one end offers a shortcut, and the other answers.
+struct Invitation {
+    static constexpr std::uint32_t nobody = 0;
+
+    VerbsContact contact; // with the RC queue pair
+    std::uint64_t ring;
+    std::uint32_t key;
+    std::uint32_t name;    // random, and new for each shortcut
+    std::uint32_t partner; // the name of the end that this one is connected to
+    std::uint16_t mtu;     // an ibv_mtu
+    std::uint16_t ack_delay;
+};
+
+class Shortcut {
+public:
+    static constexpr std::uint32_t ring_size = 32 * KiB;
+    // With an estimate for the adapter's own queues.
+    static constexpr std::size_t locked_bytes = 112 * KiB;
+
+    // The path is known. This and connect() throw Error.
+    Shortcut(Port& port, const Path& path);
+
+    [[nodiscard]] const Invitation& invitation() const { return own_; }
+    void connect(const Path& path, const Invitation& theirs);
+    // The other end has shown that it is connected to this one.
+    void open();
+    [[nodiscard]] bool is_open() const { return open_; }
+
+    // Sees every batch for the peer, and says whether it has sent this one.
+    bool take(std::span<const Datagram> datagrams);
+
+    // Adds what has arrived, which stays valid until the next call.
+    void receive(std::vector<Bytes>& arrived) {
+        if (read_ != cleared_) clear();
+        while (read_ - cleared_ < ring_size) {
+            const Bytes datagram = frame::read(inbound() + read_ % ring_size);
+            if (datagram.empty()) break;
+            arrived.push_back(datagram);
+            read_ += frame::room(datagram.size());
+        }
+    }
+
+    // Sends the peer back to UD, until this end has been sending for a while.
+    void doze();
+    // Whether it has carried or seen traffic since the last call.
+    bool take_used() { return std::exchange(used_, false); }
+    // Catches up on what is not urgent. False once it has failed.
+    bool tend();
+
+private:
+    // A frame that starts in a ring is not split at its end, but runs on.
+    static constexpr std::size_t ring_extent = ring_size + frame::room(frame::longest_datagram);
+    static constexpr std::size_t status_offset = ring_extent;
+    static constexpr std::size_t outbound_offset = status_offset + 64;
+
+    // How many writes, and how far into the ring.
+    struct Progress {
+        std::uint32_t writes;
+        std::uint32_t position;
+    };
+
+    [[nodiscard]] std::byte* inbound() const { return pages_.data(); }
+    [[nodiscard]] std::uint8_t peer_status() const;
+    [[nodiscard]] bool has_room(std::uint32_t room) const;
+    bool write(const Datagram& datagram);
+    void post(Bytes bytes, std::size_t offset);
+    void reap();
+    void clear();
+    void report();
+
+    Port& port_;
+    PinnedPages pages_; // the peer's frames, its status, and a copy of its ring for this end's frames
+    CompletionQueue completions_;
+    QueuePair pair_;
+    Invitation own_;
+    std::uint64_t peer_ring_ = 0;
+    std::uint32_t peer_key_ = 0;
+
+    Progress posted_{};
+    Progress signalled_{};
+    Progress finished_{};
+
+    std::uint32_t read_ = 0;
+    std::uint32_t cleared_ = 0;
+    unsigned sends_until_awake_ = 0;
+    std::uint8_t reported_ = 0;
+    bool open_ = false;
+    bool taking_ = false; // no data that went by UD can still be on its way
+    bool used_ = false;
+};
+
+} // namespace tern::verbs
