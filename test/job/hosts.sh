@@ -192,4 +192,10 @@ test_info_points_out_a_rank_behind_a_firewall() {
     says '^   3 +X +X +[sS] +\.$' 'rank 1 on a and rank 3 on b, over udp: no answer' '192\.0\.2\.2:5000' ' 2 broken$'
 }
 
+test_info_points_out_a_host_behind_a_firewall() {
+    firewall 'meta l4proto udp drop'
+    fails across 4 tern-info --job --timeout 3s
+    says '^   2 +X +X +\. +\?$' ' 4 broken, 1 unknown$'
+}
+
 run_tests "$@"

@@ -85,29 +85,35 @@ void print_matrix(const JobMap& map) {
 
 std::string describe(const JobMap& map, const Pair& pair) {
     const auto& [first, second, trial] = pair;
-    const bool known = trial.health != Health::unknown;
-    return fmt::format("rank {} on {} and rank {} on {}{}: {}", first, map.hosts[first], second,
-                       map.hosts[second], known ? fmt::format(", over {}", trial.transport.data()) : "",
+    const std::string ends =
+        fmt::format("rank {} on {} and rank {} on {}", first, map.hosts[first], second, map.hosts[second]);
+    if (trial.health == Health::unknown) return ends;
+    return fmt::format("{}, over {}: {}", ends, trial.transport.data(),
                        works(trial.health) ? speed_of(trial.latency, trial.bandwidth)
-                       : known             ? name_of(trial.health)
-                                           : "unknown, as neither could report to rank 0");
+                                           : name_of(trial.health));
 }
 
 void print_findings(const JobMap& map) {
     std::vector<std::string> slow;
     std::vector<std::string> broken;
-    for (const Pair& pair : map.pairs)
-        if (pair.trial.health != Health::good)
-            (works(pair.trial.health) ? slow : broken).push_back(describe(map, pair));
+    std::vector<std::string> unknown;
+    for (const Pair& pair : map.pairs) switch (pair.trial.health) {
+        case Health::good: break;
+        case Health::slow: slow.push_back(describe(map, pair)); break;
+        case Health::unknown: unknown.push_back(describe(map, pair)); break;
+        default: broken.push_back(describe(map, pair));
+        }
     std::vector<std::string> errors;
     for (int rank = 0; rank < map.size(); ++rank)
         if (!map.errors[rank].empty()) errors.push_back(fmt::format("rank {}: {}", rank, map.errors[rank]));
 
     print_list("Slow pairs", slow);
     print_list("Broken pairs", broken);
+    print_list("Unknown, as neither rank could report to rank 0", unknown);
     print_list("First errors", errors);
-    fmt::print("\n{}: {} good, {} slow, {} broken\n", counted(map.pairs.size(), "pair"),
-               map.pairs.size() - slow.size() - broken.size(), slow.size(), broken.size());
+    fmt::print("\n{}: {} good, {} slow, {} broken{}\n", counted(map.pairs.size(), "pair"),
+               map.pairs.size() - slow.size() - broken.size() - unknown.size(), slow.size(), broken.size(),
+               unknown.empty() ? "" : fmt::format(", {} unknown", unknown.size()));
 }
 
 } // namespace

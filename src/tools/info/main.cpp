@@ -48,7 +48,8 @@ int explain_job(const Options& options) {
         else
             print_text(*map);
         flush_output();
-        if (map->broken_pairs() != 0) tern_abort(endpoint, exit_failure, "not every pair of ranks works");
+        // With no reason, which a launcher could put in the middle of the report.
+        if (map->broken_pairs() != 0) tern_abort(endpoint, exit_failure, "");
     }
     require(tern_finalize(endpoint));
     return exit_success;
