@@ -109,6 +109,7 @@ test_places_ranks() {
     binds '0-1 2-3 4-5 6-7 8-9 10-11 12-13 14-15'
     binds '0 1 2 3 4 5 6 7 8' -n 9
     binds '- - - - - - - - - - - - - - - - -' -n 17
+    binds '0 1 2' -n 3 --use-hwthread-cpus
     binds '- -' -n 2 --bind-to none
     binds '0-1 8-9 2-3' -n 3 --map-by socket
     binds '0-7 8-15 0-7' -n 3 --bind-to package

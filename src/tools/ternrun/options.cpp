@@ -45,6 +45,7 @@ enum Code : int {
     global_variable,
     bind_to,
     map_by,
+    by_hwthread,
     cpus_per_rank,
     report_bindings,
     keep_going,
@@ -68,6 +69,7 @@ constexpr std::array spellings{
     valued("genv", global_variable),
     valued("bind-to", bind_to),
     valued("map-by", map_by),
+    flag("use-hwthread-cpus", by_hwthread),
     valued("cpus-per-rank", cpus_per_rank),
     valued("cpus-per-proc", cpus_per_rank),
     flag("report-bindings", report_bindings),
@@ -219,6 +221,7 @@ private:
         case wdir: program.directory = optarg; break;
         case bind_to: options_.bind_to = level_from(name, optarg, options_); break;
         case map_by: options_.map_by = level_from(name, optarg, options_); break;
+        case by_hwthread: options_.map_by = options_.map_by.value_or(Level::hwthread); break;
         case cpus_per_rank: options_.cpus_per_rank = count_from(name, optarg); break;
         case report_bindings: options_.report_bindings = true; break;
         case 'l': options_.tag_output = true; break;
