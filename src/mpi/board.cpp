@@ -13,13 +13,16 @@ namespace tern::mpi {
 namespace {
 
 // The size of a half, for each rank and in all. Only the pages that calls use become real.
-constexpr std::size_t bytes_per_rank = 128 * KiB;
+constexpr std::size_t bytes_per_rank = 512 * KiB;
 constexpr std::size_t half_max = 4 * MiB;
 
 // What a round carries. Crowded ranks pay a turn on the core for each.
 constexpr std::size_t broadcast_piece = 64 * KiB;
 constexpr std::size_t crowded_broadcast_piece = 512 * KiB;
-constexpr std::size_t reduction_piece = 1 * MiB;
+constexpr std::size_t allgather_piece = 128 * KiB; // from each rank
+constexpr std::size_t reduction_share = 128 * KiB;
+constexpr std::size_t reduction_piece_max = 1 * MiB;
+static_assert(crowded_broadcast_piece <= bytes_per_rank && reduction_share <= bytes_per_rank);
 
 // A finished share is delivered this much at a time, while it is in the nearest cache.
 constexpr MPI_Count hot_bytes = 8 * KiB;
@@ -174,8 +177,7 @@ Board::~Board() {
 }
 
 void Board::broadcast(const Team& team, const Buffer& data, int root) {
-    const std::size_t piece =
-        std::min(team.crowded ? crowded_broadcast_piece : broadcast_piece, half_bytes());
+    const std::size_t piece = team.crowded ? crowded_broadcast_piece : broadcast_piece;
     for (std::size_t done = 0; done < data.bytes; done += piece) {
         std::byte* const half = next_half();
         if (team.rank == root) write(half, slice(data, done, piece));
@@ -187,7 +189,7 @@ void Board::broadcast(const Team& team, const Buffer& data, int root) {
 void Board::allgather(const Team& team, const Blocks& blocks) {
     std::size_t longest = 0;
     for (int rank = 0; rank < team.size; ++rank) longest = std::max(longest, blocks.range(rank).bytes);
-    const std::size_t piece = piece_of(longest, half_bytes() / team.size);
+    const std::size_t piece = piece_of(longest, std::min(allgather_piece, half_bytes() / team.size));
     for (std::size_t done = 0; done < longest; done += piece) {
         std::byte* const half = next_half();
         write(half + team.rank * piece, slice(blocks.range(team.rank), done, piece));
@@ -233,7 +235,8 @@ void Board::alltoall(const Team& team, const Blocks& out, const Blocks& in) {
 void Board::reduce(const Team& team, const Operation& operation, const void* input, MPI_Count total,
                    void* result, Range wanted) {
     const MPI_Count room =
-        static_cast<MPI_Count>(std::min(reduction_piece, half_bytes())) / operation.type().extent();
+        static_cast<MPI_Count>(std::min(reduction_share * team.size, reduction_piece_max)) /
+        operation.type().extent();
     for (MPI_Count first = 0; first < total; first += room) {
         const Round round{
             team, operation, input, result, wanted, {first, std::min(first + room, total)}, next_half()};

@@ -272,7 +272,7 @@ CASE(collective_alltoall) {
         [](const Trial& t) {
             for (const Form form : {Form::even, Form::varied, Form::typed}) check_alltoall(t, form);
         },
-        size <= 4 ? 70'001 : 20'011);
+        size <= 3 ? 140'001 : 20'011);
 }
 
 CASE(collective_reductions) { for_each_trial(check_reductions, size <= 3 ? 250'007 : 20'011); }
