@@ -1,12 +1,12 @@
 #!/bin/bash
 # Tern, installed from the release tarball, from a git clone and from the Debian packages, serves an ordinary
-# user once its source is gone. `contrib/check --full` runs this. It needs root or sudo, and changes nothing on
-# this machine: the packages are installed in a mount namespace.
+# user once its source is gone. `contrib/check --full` runs this. It needs root or sudo, and installs nothing on
+# this machine: the packages go into a mount namespace.
 . "$(dirname "$0")/../job/runner.sh"
 side_by_side=1
 deadline=3600
 
-((EUID == 0)) || exec sudo --preserve-env bash "$0" "$@"
+((EUID == 0)) || exec sudo --set-home env BUILD_DIR="$BUILD_DIR" bash "$0" "$@"
 enclosure=(unshare --mount)
 
 # The same sources are compiled again and again, in other folders, and by debhelper with another HOME.
@@ -15,8 +15,9 @@ export PATH=/usr/lib/ccache:$PATH CCACHE_DIR CCACHE_BASEDIR=$PWD CCACHE_NOHASHDI
 
 unpack_tarball() {
     "$SOURCE_DIR/contrib/build" -- --silent dist
-    tar -xf "$BUILD_DIR/tern-$(sed -n 's/^PACKAGE_VERSION = //p' "$BUILD_DIR/Makefile").tar.gz"
-    mv tern-* tern
+    mv "$BUILD_DIR/tern-$(sed -n 's/^PACKAGE_VERSION = //p' "$BUILD_DIR/Makefile").tar.gz" tarball
+    mkdir tern
+    tar -xf tarball -C tern --strip-components=1
 }
 
 # serves_a_user BINDIR LIBDIR
