@@ -31,6 +31,21 @@ tern_result_t retire_handle(Endpoint& endpoint, tern_request_t*& handle, tern_st
     return TERN_OK;
 }
 
+// Returns the handles from the first that has anything to report.
+std::span<tern_request_t*> retire_successes(Endpoint& endpoint, std::span<tern_request_t*> handles) {
+    Requests& requests = endpoint.protocol().requests();
+    auto handle = handles.begin();
+    for (; handle != handles.end(); ++handle) {
+        auto* const request = static_cast<Request*>(*handle);
+        if (request == nullptr) continue;
+        if (!request->complete() || request->result() != TERN_OK) [[unlikely]]
+            break;
+        *handle = nullptr;
+        requests.retire(*request);
+    }
+    return {handle, handles.end()};
+}
+
 bool await(Endpoint& endpoint, tern_request_t* const& handle, Timeout timeout) {
     return endpoint.wait([request = handle] { return is_over(request); }, timeout,
                          {Purpose::Kind::all_requests, {&handle, 1}});
@@ -105,7 +120,7 @@ tern_result_t tern_test_any(tern_endpoint_t* endpoint, size_t count, tern_reques
         if (!endpoint.wait(ready, timeout, {Purpose::Kind::all_requests, handles})) return TERN_PENDING;
 
         tern_result_t first_error = TERN_OK;
-        for (tern_request_t*& request : handles) {
+        for (tern_request_t*& request : statuses == nullptr ? retire_successes(endpoint, handles) : handles) {
             if (!is_over(request)) [[unlikely]] {
                 first_error =
                     report(TERN_ERR_ARGUMENT, "requests holds the same request twice; all are now retired");

@@ -63,7 +63,6 @@ inline tern_result_t retire(Endpoint& endpoint, Request& request, tern_status_t*
 // Waits for a request that the program has no handle to.
 inline tern_result_t finish(Endpoint& endpoint, Request& request, tern_status_t* status) {
     tern_request* const handle = &request;
-    Requests::hide(request);
     endpoint.wait([&request] { return request.complete(); }, TERN_FOREVER,
                   {Purpose::Kind::all_requests, {&handle, 1}});
     return retire(endpoint, request, status);

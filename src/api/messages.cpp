@@ -34,7 +34,7 @@ Assurance assurance_of(std::uint64_t flags) {
         protocol.prepare_to_send(peer, message.payload.size());
         return TERN_PENDING;
     }
-    Request& send = protocol.send(peer, message, assurance_of(flags), context, Departure::may_hold);
+    Request& send = protocol.send(peer, message, assurance_of(flags), Owner::program, context);
     if (peer.network() != nullptr) endpoint.note_isend();
     const bool elided = (flags & TERN_SEND_ELIDE) != 0 && send.complete() && send.result() == TERN_OK;
     if (elided) protocol.requests().retire(send);
@@ -44,7 +44,9 @@ Assurance assurance_of(std::uint64_t flags) {
 
 [[gnu::noinline]] tern_result_t send_slowly(Endpoint& endpoint, Peer& peer, Outgoing message,
                                             std::uint64_t flags) {
-    return finish(endpoint, endpoint.protocol().send(peer, message, assurance_of(flags), nullptr), nullptr);
+    return finish(endpoint,
+                  endpoint.protocol().send(peer, message, assurance_of(flags), Owner::blocking_call, nullptr),
+                  nullptr);
 }
 
 // Claims the message if `claimed` is given.
@@ -112,35 +114,59 @@ tern_result_t probe(Endpoint& endpoint, const Pattern& pattern, Timeout timeout,
     });
 }
 
-bool sent_short(tern_endpoint_t* handle, const void* buffer, size_t length, int destination, uint64_t tag,
-                uint64_t flags) {
+template <typename Write>
+bool sent_directly(tern_endpoint_t* handle, const void* buffer, size_t length, int destination, uint64_t tag,
+                   uint64_t flags, Write write) {
     return handle != nullptr && buffer != nullptr &&
            static_cast<Endpoint*>(handle)->try_briefly([&](Protocol& protocol) {
                Outgoing message{{static_cast<const std::byte*>(buffer), length}, tag, data_of(flags)};
-               return protocol.try_send_short(static_cast<unsigned>(destination), message);
+               return protocol.try_send_directly(static_cast<unsigned>(destination), message,
+                                                 [&](shm::Channel& channel, RecordHeader header) {
+                                                     return write(channel, header, message.payload);
+                                                 });
            });
 }
 
-} // namespace
+constexpr auto any_record = [](shm::Channel& channel, RecordHeader header, Bytes payload) {
+    return channel.try_write(header, payload);
+};
+constexpr auto brief_record = [](shm::Channel& channel, RecordHeader header, Bytes payload) {
+    return channel.try_write_brief(header, payload);
+};
 
-// These three first try their commonest case, which makes no call and so needs no stack frame. Anything
-// else, a wrong argument too, goes to the checked form.
-
-[[gnu::flatten]] tern_result_t tern_isend(tern_endpoint_t* endpoint, const void* buffer, size_t length,
-                                          int destination, uint64_t tag, uint64_t flags, void* context,
-                                          tern_request_t** request) {
+[[gnu::flatten, gnu::noinline]] tern_result_t short_isend(tern_endpoint_t* endpoint, const void* buffer,
+                                                          size_t length, int destination, uint64_t tag,
+                                                          uint64_t flags, void* context,
+                                                          tern_request_t** request) {
     const auto manner = static_cast<std::uint32_t>(flags);
     const bool makes_no_request = manner == TERN_SEND_ELIDE ? request != nullptr : manner == TERN_SEND_TRY;
-    if (!makes_no_request || !sent_short(endpoint, buffer, length, destination, tag, flags)) [[unlikely]]
+    if (!makes_no_request || length > shm::Ring::packed_payload ||
+        !sent_directly(endpoint, buffer, length, destination, tag, flags, any_record)) [[unlikely]]
         return checked_isend(endpoint, buffer, length, destination, tag, flags, context, request);
     if (request != nullptr) *request = nullptr;
     return TERN_OK;
 }
 
+} // namespace
+
+// These three first try their commonest case, which makes no call and so needs few registers. Anything
+// else, a wrong argument too, goes on to the checked form.
+
+[[gnu::flatten]] tern_result_t tern_isend(tern_endpoint_t* endpoint, const void* buffer, size_t length,
+                                          int destination, uint64_t tag, uint64_t flags, void* context,
+                                          tern_request_t** request) {
+    if (length != shm::Stem::max_payload || static_cast<std::uint32_t>(flags) != TERN_SEND_ELIDE ||
+        request == nullptr || !sent_directly(endpoint, buffer, length, destination, tag, flags, brief_record))
+        [[unlikely]]
+        return short_isend(endpoint, buffer, length, destination, tag, flags, context, request);
+    *request = nullptr;
+    return TERN_OK;
+}
+
 [[gnu::flatten]] tern_result_t tern_send(tern_endpoint_t* endpoint, const void* buffer, size_t length,
                                          int destination, uint64_t tag, uint64_t flags) {
-    if (static_cast<std::uint32_t>(flags) == 0 &&
-        sent_short(endpoint, buffer, length, destination, tag, flags)) [[likely]]
+    if (static_cast<std::uint32_t>(flags) == 0 && length <= shm::Ring::short_payload &&
+        sent_directly(endpoint, buffer, length, destination, tag, flags, any_record)) [[likely]]
         return TERN_OK;
     return checked_send(endpoint, buffer, length, destination, tag, flags);
 }
@@ -166,9 +192,9 @@ bool sent_short(tern_endpoint_t* handle, const void* buffer, size_t length, int 
                                          uint64_t tag, uint64_t mask, tern_status_t* status) {
     return entered(handle, [&](Endpoint& endpoint) {
         Pattern pattern = pattern_of(endpoint, source, tag, mask);
-        return finish(endpoint,
-                      endpoint.protocol().post(buffer_of<std::byte>(buffer, capacity), pattern, nullptr),
-                      status);
+        Request& receive = endpoint.protocol().post(buffer_of<std::byte>(buffer, capacity), pattern, nullptr);
+        Requests::hide(receive);
+        return finish(endpoint, receive, status);
     });
 }
 

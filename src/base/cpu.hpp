@@ -34,6 +34,17 @@ inline void prefetch_to_write(const std::byte* address) {
 #endif
 }
 
+// Takes whole lines from another core by filling them, several times as fast as prefetch_to_write.
+inline void fill_over_shared(MutableBytes place, std::uint8_t value) {
+#if defined(__x86_64__) && !defined(TERN_SANITIZED)
+    std::byte* to = place.data();
+    std::size_t size = place.size();
+    asm volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(value) : "memory");
+#else
+    std::memset(place.data(), value, place.size());
+#endif
+}
+
 // Copies into memory that another core has in its cache. A string move claims whole lines without
 // fetching what they held, which memcpy's vector loop cannot.
 inline void copy_over_shared(std::byte* to, Bytes from) {

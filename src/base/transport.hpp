@@ -45,7 +45,8 @@ public:
 
     // Whole records, end to end with no padding. The sink checks every length.
     virtual void receive_packed(PeerId peer, Bytes records) = 0;
-    virtual void receive(PeerId peer, RecordHeader header, Bytes payload) = 0;
+    // False if the program now has all that it waits for, so that the next record can wait.
+    virtual bool receive(PeerId peer, RecordHeader header, Bytes payload) = 0;
 
     // Nothing more will come from the peer. `reason` completes "rank 3 on host b ...".
     virtual void lose(PeerId peer, std::string_view reason) = 0;

@@ -17,7 +17,7 @@ Endpoint::Endpoint(Settings settings, Start start)
       protocol_(context_, reach_of(job())),
       diagnosis_(context_, protocol_, reach_of(job()).job_size, job_ ? job_->threads() : 0),
       helper_(protocol_.transports().hub(), [this](Watch& watch) { stand_in(watch); }) {
-    if (shm::Hub* hub = protocol_.transports().hub()) attending_ = &hub->segment().attending;
+    if (shm::Hub* hub = protocol_.transports().hub()) presence_ = &hub->segment().presence;
     if (job_) {
         context_.log.set_rank(job_->rank());
         protocol_.host_names = [this](PeerId peer) { return job_->host_of(static_cast<int>(peer)); };

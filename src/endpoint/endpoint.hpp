@@ -83,12 +83,7 @@ public:
             protocol_.transports().flush();
             return true;
         }
-        if (timeout == 0) {
-            const bool progressed = poll();
-            if (ready()) return true;
-            if (!progressed) patience_.note_fruitless_test();
-            return false;
-        }
+        if (timeout == 0) return test(ready);
         // On a core shared with threads a short spin can pay. With ranks it only delays the one that is
         // awaited.
         const bool crowded = patience_.crowded();
@@ -97,6 +92,9 @@ public:
             if (crowded) patience_.note_short_spin(succeeded);
             if (succeeded) return true;
         }
+        if (crowded && timeout < 0 && waiters_.empty() && lock_.held_as_favourite() &&
+            !diagnosis_.times_waits() && patience_.trusts_yields() && take_turns(ready))
+            return true;
         return wait_slowly(Condition(ready), timeout, purpose);
     }
 
@@ -107,6 +105,19 @@ public:
     void close();
 
 private:
+    // A program may test seldom, so a test goes on for a while if long messages are moving.
+    template <typename Ready>
+    bool test(Ready& ready) {
+        presence_->note_test();
+        for (unsigned polls = 1;; ++polls) {
+            const std::uint64_t activity = protocol_.activity();
+            const bool progressed = poll();
+            if (ready()) return true;
+            if (!progressed && polls == 1) patience_.note_fruitless_test();
+            if (activity == protocol_.activity() || polls == polls_per_test) return false;
+        }
+    }
+
     // A few microseconds of polling, with nothing else in the loop.
     template <typename Ready>
     bool spin(Ready& ready, int turns) {
@@ -114,6 +125,7 @@ private:
         const bool networked = protocol_.transports().networked();
         shm::Hub* const hub = protocol_.transports().hub();
         const Attendance attendance(*this);
+        if (hub != nullptr) hub->clear_the_way();
         for (auto polling = reliable::Polling::afresh; turns != 0; --turns) {
             bool progressed = protocol_.poll_local();
             if (networked)
@@ -127,22 +139,39 @@ private:
         return false;
     }
 
+    // Among ranks that share a core, most waits end after a yield or two. Each switch empties the processor's
+    // table of pages, so these touch as little as they can, and not even the clock.
+    template <typename Ready>
+    bool take_turns(Ready& ready) {
+        const Attendance attendance(*this);
+        for (unsigned yields = untimed_yields; !lock_.wanted();) {
+            const bool progressed = poll();
+            if (ready()) return true;
+            if (progressed) continue;
+            if (yields-- == 0) break;
+            std::this_thread::yield();
+        }
+        return false;
+    }
+
     int turns_of_spin() { return protocol_.transports().networked() ? network_turns_ : local_turns_; }
 
     // Tells local receivers that this rank would answer them at once.
     class Attendance {
     public:
         explicit Attendance(Endpoint& endpoint) : endpoint_(endpoint) {
-            endpoint.attending_->store(true, std::memory_order_relaxed);
+            endpoint.presence_->set_waiting(true);
         }
         Attendance(const Attendance&) = delete;
-        ~Attendance() { endpoint_.attending_->store(!endpoint_.waiters_.empty(), std::memory_order_relaxed); }
+        ~Attendance() { endpoint_.presence_->set_waiting(!endpoint_.waiters_.empty()); }
 
     private:
         Endpoint& endpoint_;
     };
 
     static constexpr unsigned local_turns_per_network = 16;
+    static constexpr unsigned untimed_yields = 4;
+    static constexpr unsigned polls_per_test = 32;
 
     // progress.cpp
     void note_progress() {
@@ -183,8 +212,8 @@ private:
     int local_turns_ = diagnosis_.times_waits() ? 0 : 256;
     int network_turns_ = diagnosis_.times_waits() ? 0 : 32;
     unsigned turn_ = 0;
-    std::atomic<bool> unshared_attendance_ = false;
-    std::atomic<bool>* attending_ = &unshared_attendance_;
+    shm::Presence unshared_presence_;
+    shm::Presence* presence_ = &unshared_presence_;
 
     // One waiter polls, and wakes the others when they are ready or it leaves.
     WaiterList waiters_;

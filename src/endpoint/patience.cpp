@@ -52,7 +52,8 @@ bool Patience::slow_yield_switched() {
 }
 
 void Patience::note_yield(Time start, Duration away) {
-    if (away >= time_slice) {
+    lost_last_slice_ = away >= time_slice;
+    if (lost_last_slice_) {
         const bool in_a_row = start - hogged_until_ < away;
         slices_lost_ = in_a_row ? std::min(slices_lost_ + 1, most_slices_counted) : 1;
         hogged_until_ = start + away;

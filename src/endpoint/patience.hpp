@@ -31,6 +31,9 @@ public:
         spin_credit_ = succeeded ? std::min(spin_credit_ + 1, most_spin_credit) : spin_credit_ / 2;
     }
 
+    // Whether a wait may yield without timing it. Some still must, to notice when the core changes hands.
+    bool trusts_yields() { return !lost_last_slice_ && ++crowded_waits_ % waits_per_trial != 0; }
+
     // A test has found nothing. A loop of them must let others run, like a wait.
     void note_fruitless_test() {
         if (!crowded() && ++fruitless_tests_ % tests_per_yield != 0) return;
@@ -50,7 +53,9 @@ private:
     long switches_ = 0;
     std::uint32_t fruitless_tests_ = 0;
     std::uint32_t waits_ = 0;
+    std::uint32_t crowded_waits_ = 0;
     std::uint32_t spin_credit_ = 0;
+    bool lost_last_slice_ = false;
     std::uint32_t slices_lost_ = 0; // in a row, with little time between
     Time hogged_until_{};
 };

@@ -23,6 +23,15 @@ public:
         return search(envelope);
     }
 
+    // Moves the oldest receives to the end of `taken`, for as long as `take` says so.
+    template <typename Take>
+    void take_while(RequestList& taken, Take take) {
+        if (passed_count_ != 0) return;
+        auto receive = fresh_.begin();
+        while (receive != fresh_.end() && take(*receive)) ++receive;
+        taken.splice(taken.end(), fresh_, fresh_.begin(), receive);
+    }
+
     void erase(Request& receive);
 
     [[nodiscard]] bool empty() const { return fresh_.empty() && passed_count_ == 0; }

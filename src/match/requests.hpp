@@ -45,6 +45,8 @@ public:
         complete(request);
     }
 
+    // The program's own complete requests, oldest first.
+    RequestList& completed() { return completed_; }
     Request* oldest_completed() { return completed_.empty() ? nullptr : &completed_.front(); }
 
     void retire(Request& request) {

@@ -24,9 +24,9 @@ public:
     void open_account(Peer& peer);
     void close_account(Peer& peer);
 
-    // An eager message has begun to arrive. If it is unexpected, hold() comes first.
-    void spend(Peer& peer, std::size_t length) {
-        peer.account.granted -= static_cast<std::int32_t>(cost_of(length));
+    // Eager messages have begun to arrive. If they are unexpected, hold() comes first.
+    void spend(Peer& peer, std::size_t cost) {
+        peer.account.granted -= static_cast<std::int32_t>(cost);
         if (peer.account.granted < peer.account.low) [[unlikely]]
             top_up(peer);
     }

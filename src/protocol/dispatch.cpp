@@ -13,13 +13,15 @@ namespace tern {
     }
 }
 
-void Protocol::receive(PeerId source, RecordHeader header, Bytes payload) {
-    consume(source, header, payload);
+bool Protocol::receive(PeerId source, RecordHeader header, Bytes payload) {
+    return consume(source, header, payload);
 }
 
-[[gnu::noinline]] void Protocol::dispatch(Peer& sender, RecordHeader header, Bytes payload) {
+[[gnu::noinline]] bool Protocol::dispatch(Peer& sender, RecordHeader header, Bytes payload) {
     if (header.kind() != RecordKind::diagnosis) ++activity_;
+    const bool was_filling = sender.inflow != nullptr && sender.inflow->state.role == Role::receive;
     if (!sender.lost && !handle(sender, header, payload)) reject(sender, header.kind());
+    return !was_filling || sender.inflow != nullptr || !expected_.empty();
 }
 
 // Returns false if the record makes no sense.

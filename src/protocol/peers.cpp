@@ -2,16 +2,14 @@
 #include "protocol/protocol.hpp"
 
 #include "base/error.hpp"
+#include "base/host_name.hpp"
 
 #include <arpa/inet.h>
-
-#include <climits>
 
 namespace tern {
 
 Protocol::Protocol(Context& context, Reach reach)
-    : context_(context), directory_(reach.job_size),
-      transports_(context, reach, *this, *this, [this] { return sends_long_messages(); }),
+    : context_(context), directory_(reach.job_size), transports_(context, reach, *this, *this),
       credit_(context, outbox_, allowance_of(transports_.own()), reach.job_size), job_size_(reach.job_size) {
     peers_.reserve(reach.job_size);
     requests_.on_unseen_failure = [this](const Request& request) {
@@ -60,12 +58,10 @@ Peer& Protocol::connect(PeerId id) {
 std::string Protocol::host_of(PeerId peer) const {
     if (static_cast<std::size_t>(peer) < job_size_) return host_names(peer);
     const Address& address = directory_[peer];
-    std::array<char, HOST_NAME_MAX + 1> name{};
-    if (address.host == transports_.own().host)
-        gethostname(name.data(), name.size() - 1);
-    else
-        inet_ntop(AF_INET6, address.offers(Transport::udp) ? &address.udp.ip : &address.verbs.gid,
-                  name.data(), name.size());
+    if (address.host == transports_.own().host) return host_name();
+    std::array<char, INET6_ADDRSTRLEN> name{};
+    inet_ntop(AF_INET6, address.offers(Transport::udp) ? &address.udp.ip : &address.verbs.gid, name.data(),
+              name.size());
     return name.data();
 }
 

@@ -57,18 +57,19 @@ public:
         return peer.backlog == nullptr && try_send_whole(peer, message, departure);
     }
 
-    // The same for the shortest messages to a local peer, without a call. `rank` may be anything.
-    bool try_send_short(std::size_t rank, const Outgoing& message) {
-        if (message.payload.size() > shm::Ring::short_payload || rank >= peer_count_) [[unlikely]]
+    // The same to a local peer that is awake, with nothing else to look after. `rank` may be anything, and
+    // `write(channel, header)` may decline.
+    template <typename Write>
+    bool try_send_directly(std::size_t rank, const Outgoing& message, Write write) {
+        if (rank >= peer_count_) [[unlikely]]
             return false;
         Peer* const peer = peers_[rank].get();
         if (peer == nullptr || peer->backlog != nullptr || !peer->direct) [[unlikely]]
             return false;
         shm::Channel& channel = peer->shm();
         return channel.is_direct() &&
-               send_on_credit(RecordKind::message, *peer, Transport::shm, message, [&](RecordHeader header) {
-                   return channel.try_write(header, message.payload);
-               });
+               send_on_credit(RecordKind::message, *peer, Transport::shm, message,
+                              [&](RecordHeader header) { return write(channel, header); });
     }
 
     // The record of a send that try_send_now has made.
@@ -78,15 +79,19 @@ public:
         return send;
     }
 
-    Request& send(Peer& peer, const Outgoing& message, Assurance assurance, void* context,
-                  Departure departure = Departure::now);
+    Request& send(Peer& peer, const Outgoing& message, Assurance assurance, Owner owner, void* context);
 
     // After try_send_now has failed: asks for what a later try will need.
     void prepare_to_send(Peer& peer, std::size_t length);
 
-    // The length from which messages go by rendezvous.
-    [[nodiscard]] std::size_t threshold(Transport transport) const {
-        return transport <= Transport::shm ? context_.settings.rndv_shm : context_.settings.rndv_net;
+    // Whether a message goes by rendezvous even with credit. That lets its receiver fetch it while the sender
+    // computes, and an adapter move it with no copy. A blocking send on another path gains neither.
+    [[nodiscard]] bool is_long(Transport transport, std::size_t length, Owner owner) const {
+        const bool local = transport <= Transport::shm;
+        if (const auto& threshold = local ? context_.settings.rndv_shm : context_.settings.rndv_net)
+            return length >= *threshold;
+        if (owner == Owner::blocking_call && transport != Transport::verbs) return length >= max_eager;
+        return length >= (local ? shm::Ring::capacity : 128 * KiB);
     }
 
     // ---- Receiving (receive.cpp) ----
@@ -127,10 +132,8 @@ public:
     // For shared memory, which calls it directly. Returns false if no receive is left waiting.
     bool consume(PeerId source, RecordHeader header, Bytes payload) {
         Peer& sender = peer(source);
-        if (header.kind() != RecordKind::message) [[unlikely]] {
-            dispatch(sender, header, payload);
-            return true;
-        }
+        if (header.kind() != RecordKind::message) [[unlikely]]
+            return dispatch(sender, header, payload);
         Request* const receive = expected_.take({header.tag, source});
         if (receive == nullptr) [[unlikely]] {
             keep(sender, header, payload);
@@ -138,7 +141,29 @@ public:
         }
         copy_bytes(receive->buffer, payload.first(match(*receive, source, header, payload.size())));
         requests_.complete(*receive);
-        credit_.spend(sender, payload.size());
+        credit_.spend(sender, cost_of(payload.size()));
+        return !expected_.empty();
+    }
+
+    // The same for whole messages that go, in order, to the oldest receives; it stops at any that needs more.
+    // `offer(take)` shows `take` the next message, and returns whether there was one and it was taken.
+    template <typename Offer>
+    bool consume_run(PeerId source, Offer offer) {
+        std::size_t cost = 0;
+        expected_.take_while(requests_.completed(), [&](Request& receive) {
+            return offer([&](auto message) {
+                const std::size_t length = message.payload.size();
+                if (!receive.pattern().admits({message.header.tag, source}) || length > receive.capacity ||
+                    receive.state.owner != Owner::program) [[unlikely]]
+                    return false;
+                match(receive, source, message.header, length);
+                receive.state.stage = Stage::complete;
+                copy_bytes(receive.buffer, message.payload);
+                cost += cost_of(length);
+                return true;
+            });
+        });
+        credit_.spend(peer(source), cost);
         return !expected_.empty();
     }
 
@@ -150,7 +175,6 @@ public:
     [[nodiscard]] std::uint64_t arrivals() const { return context_.stats.messages_unexpected; }
     // Rises whenever a long message or a control record moves.
     [[nodiscard]] std::uint64_t activity() const { return activity_; }
-    [[nodiscard]] bool sends_long_messages() const { return open_rendezvous_ != 0; }
 
     // ---- Ending (loss.cpp) ----
 
@@ -225,7 +249,7 @@ private:
     bool send_on_credit(RecordKind kind, Peer& peer, Transport transport, const Outgoing& message,
                         Write write) {
         const std::size_t length = message.payload.size();
-        if (length >= threshold(transport) || cost_of(length) > peer.credit) [[unlikely]]
+        if (is_long(transport, length, Owner::program) || cost_of(length) > peer.credit) [[unlikely]]
             return false;
         if (!write(RecordHeader::make(kind, length, message.data, message.tag))) [[unlikely]]
             return false;
@@ -310,8 +334,8 @@ private:
 
     // dispatch.cpp
     void receive_packed(PeerId peer, Bytes records) override;
-    void receive(PeerId peer, RecordHeader header, Bytes payload) override;
-    void dispatch(Peer& sender, RecordHeader header, Bytes payload);
+    bool receive(PeerId peer, RecordHeader header, Bytes payload) override;
+    bool dispatch(Peer& sender, RecordHeader header, Bytes payload);
     bool handle(Peer& sender, RecordHeader header, Bytes payload);
     void reject(const Peer& sender, RecordKind kind);
     void send_to_mover(PeerId peer, std::uint32_t data, std::uint64_t tag, Bytes payload) override;
@@ -340,7 +364,6 @@ private:
     CreditPool credit_;
 
     std::size_t job_size_;
-    std::size_t open_rendezvous_ = 0;
     std::uint64_t activity_ = 0;
     std::uint32_t barrier_rounds_ = 0; // a bit each
     std::vector<Peer*> watched_;

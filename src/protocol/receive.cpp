@@ -43,7 +43,7 @@ void Protocol::make_room(Request& message) {
     Request& message = keep_envelope(sender, header, payload.size(), Stage::complete);
     make_room(message);
     copy_bytes(message.buffer, payload.first(message.capacity));
-    credit_.spend(sender, payload.size());
+    credit_.spend(sender, cost_of(payload.size()));
 }
 
 // The message is in no list. Like deliver(), returns whether there is anything to flush.
@@ -162,7 +162,7 @@ bool Protocol::on_opening(Peer& sender, RecordHeader header, Bytes payload) {
     request->moved = 0;
     sender.inflow = request;
     depend_on(sender.id);
-    credit_.spend(sender, opening->length);
+    credit_.spend(sender, cost_of(opening->length));
     return fill(sender, *request, payload);
 }
 
@@ -187,7 +187,10 @@ bool Protocol::fill(Peer& sender, Request& request, Bytes piece) {
     request.moved += piece.size();
     if (request.moved < total) return true;
 
-    if (!request.state.rendezvous) sender.inflow = nullptr;
+    if (!request.state.rendezvous)
+        sender.inflow = nullptr;
+    else if (sender.transport() == Transport::shm)
+        sender.shm().end_inflow();
     if (request.state.role == Role::receive) return end_receive(request), true;
     request.state.stage = Stage::complete;
     if (request.claimant != nullptr)
@@ -229,7 +232,9 @@ void Protocol::accept(Request& receive, std::size_t from) {
     receive.state.stage = Stage::filling;
     receive.moved = from;
     const Acceptance wanted{from, std::min(receive.length, receive.capacity)};
-    outbox_.post(peer(receive.peer),
+    Peer& sender = peer(receive.peer);
+    if (sender.transport() == Transport::shm) sender.shm().begin_inflow();
+    outbox_.post(sender,
                  RecordHeader::make(RecordKind::accept, sizeof wanted, on_wire(receive.remote),
                                     on_wire(receive.handle)),
                  bytes_of(wanted));

@@ -12,9 +12,10 @@ bool Protocol::try_send_observed(Peer& peer, const Outgoing& message, Departure 
     return sent;
 }
 
-Request& Protocol::send(Peer& peer, const Outgoing& message, Assurance assurance, void* context,
-                        Departure departure) {
+Request& Protocol::send(Peer& peer, const Outgoing& message, Assurance assurance, Owner owner,
+                        void* context) {
     Request& send = start_send(peer, message, context);
+    send.state.owner = owner;
     send.handle = Handle::none;
     if (peer.lost) {
         requests_.complete(send, TERN_ERR_PEER_LOST);
@@ -27,7 +28,7 @@ Request& Protocol::send(Peer& peer, const Outgoing& message, Assurance assurance
     const bool is_next = backlog.messages.empty();
     backlog.messages.push_back(send);
     if (is_next && backlog.controls.empty() && send_messages(backlog)) {
-        if (departure == Departure::may_hold && peer.network() != nullptr && backlog.messages.empty())
+        if (owner != Owner::blocking_call && peer.network() != nullptr && backlog.messages.empty())
             peer.network()->end_isend();
         else
             transports_.flush();
@@ -79,12 +80,14 @@ bool Protocol::send_streams(Backlog& backlog) {
 }
 
 void Protocol::prepare_to_send(Peer& peer, std::size_t length) {
-    if (peer.backlog == nullptr && awaits_credit(peer, length)) transports_.flush();
+    if (peer.backlog == nullptr && !is_long(peer.transport(), length, Owner::program) &&
+        awaits_credit(peer, length))
+        transports_.flush();
 }
 
 // Asks for the credit that an eager message of this length lacks, unless the answer has been no.
 bool Protocol::awaits_credit(Peer& peer, std::size_t length) {
-    if (length >= threshold(peer.transport()) || cost_of(length) <= peer.credit || peer.refused) return false;
+    if (cost_of(length) <= peer.credit || peer.refused) return false;
     if (!peer.asked) {
         outbox_.post(peer, RecordKind::ask, static_cast<std::uint32_t>(cost_of(length)));
         peer.asked = true;
@@ -96,9 +99,9 @@ bool Protocol::awaits_credit(Peer& peer, std::size_t length) {
 // Sends a message's first record, unless it must wait for credit or room.
 bool Protocol::open(Peer& peer, Request& send) {
     const Outgoing message{{send.payload, send.length}, send.tag, send.data};
-    const bool is_short = send.length < threshold(peer.transport());
+    const bool is_short = !is_long(peer.transport(), send.length, send.state.owner);
     const bool eager = is_short && cost_of(send.length) <= peer.credit;
-    if (awaits_credit(peer, send.length)) return false;
+    if (is_short && awaits_credit(peer, send.length)) return false;
     if (send.handle == Handle::none && try_send_whole(peer, message, Departure::at_flush)) {
         send.state.stage = Stage::awaiting;
         ++activity_;
@@ -140,7 +143,6 @@ bool Protocol::open(Peer& peer, Request& send) {
         send.state.stage = Stage::streaming;
     } else {
         ++(is_short ? context_.stats.sends_without_credit : context_.stats.sends_by_rendezvous);
-        ++open_rendezvous_;
         send.state.rendezvous = true;
         send.state.stage = Stage::awaiting;
     }
@@ -170,7 +172,6 @@ void Protocol::end_stream(Peer& peer, Request& send) {
 void Protocol::end_send(Request& send, tern_result_t result) {
     if (observer != nullptr) observer->ended(send);
     if (send.state.rendezvous) {
-        --open_rendezvous_;
         if (BulkMover* mover = transports_.mover_of(peer(send.peer).transport()))
             mover->end_send(send.peer, send.handle);
     }

@@ -34,15 +34,13 @@ std::vector<std::byte> rail_list_in(Bytes lists, Transport wanted) {
 
 } // namespace
 
-TransportSet::TransportSet(Context& context, Reach reach, RecordSink& sink, BulkClient& client,
-                           std::function<bool()> cores_are_busy)
+TransportSet::TransportSet(Context& context, Reach reach, RecordSink& sink, BulkClient& client)
     : own_(new_address(context.settings, reach.job_size)), sink_(sink), log_(context.log) {
     const Settings& settings = context.settings;
     if (settings.allows(Transport::shm)) {
         own_.offer(Transport::shm);
         hub_.emplace(context, own_, sink);
-        if (settings.shm_cross_memory)
-            cross_memory_.emplace(context, *hub_, client, std::move(cores_are_busy));
+        if (settings.shm_cross_memory) cross_memory_.emplace(context, *hub_, client);
         if (!reach.other_hosts) return;
     }
 

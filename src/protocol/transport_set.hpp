@@ -14,8 +14,7 @@ struct Reach {
 
 class TransportSet {
 public:
-    TransportSet(Context& context, Reach reach, RecordSink& sink, BulkClient& client,
-                 std::function<bool()> cores_are_busy);
+    TransportSet(Context& context, Reach reach, RecordSink& sink, BulkClient& client);
     ~TransportSet();
 
     [[nodiscard]] const Address& own() const { return own_; }

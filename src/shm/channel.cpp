@@ -35,10 +35,13 @@ void append(Inbox& inbox, RecordKind kind, std::uint32_t data, std::uint64_t tag
 
 } // namespace
 
-std::size_t Channel::try_stream(Handle handle, Bytes bytes, Custody /*custody*/) {
+std::size_t Channel::try_stream(Handle handle, Bytes bytes, Custody custody) {
+    // The core has the peer's pieces to copy meanwhile, and each brings a tray.
+    const bool waits_for_trays = custody == Custody::borrow && inflows_ != 0 && ring_ != nullptr;
     std::size_t sent = 0;
     while (sent < bytes.size()) {
         const Bytes piece = bytes.subspan(sent, std::min(bytes.size() - sent, max_payload()));
+        if (waits_for_trays && trays_.lacks_one_for(piece)) break;
         if (!try_send(RecordHeader::make(RecordKind::piece, piece.size(), static_cast<std::uint32_t>(handle)),
                       piece))
             break;

@@ -39,7 +39,21 @@ public:
         return true;
     }
 
+    // The commonest case of that, in a burst. It makes no call, and declines whatever needs more.
+    bool try_write_brief(RecordHeader header, Bytes payload) {
+        return !reply_.has_turn() && stem_.fits(header) &&
+               writer_.try_write_slot(*ring_, Stem::abbreviate(header, payload));
+    }
+
     std::size_t try_stream(Handle handle, Bytes bytes, Custody custody);
+
+    // A rendezvous from the peer has been accepted, or has arrived. Meanwhile trays keep coming.
+    void begin_inflow() { ++inflows_; }
+    void end_inflow() { --inflows_; }
+
+    void clear_the_way() {
+        if (ring_ != nullptr) writer_.clear_the_way(*ring_);
+    }
 
     // Null until the peer has answered its door.
     [[nodiscard]] Segment* segment() const { return segment_.get(); }
@@ -81,6 +95,7 @@ private:
     EndpointId id_;
     pid_t process_ = 0;
     std::uint32_t inbox_load_ = 0;
+    std::uint32_t inflows_ = 0;
     bool introduced_ = false;
     bool sends_by_ring_ = false; // whether the peer has a ring in this endpoint's segment
     bool condemned_ = false;

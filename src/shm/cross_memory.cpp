@@ -15,7 +15,7 @@ constexpr Duration grace = 10us;
 bool CrossMemory::fetch(PeerId peer, const Fetch& fetch) {
     Channel& channel = hub_.channel(peer);
     if (denied_ || channel.process() == 0) return false;
-    reads_.push_back({peer, &channel, fetch, Clock::now() + grace});
+    reads_.push_back({peer, &channel, fetch, Clock::now() + grace, channel.segment()->presence.glance()});
     return true;
 }
 
@@ -26,9 +26,10 @@ void CrossMemory::forget(PeerId peer) {
 bool CrossMemory::poll(Time now) {
     while (!reads_.empty()) {
         Read& read = reads_.front();
-        const bool busy = cores_are_busy_();
-        const bool by_ring = !busy && read.channel->segment()->attending.load(std::memory_order_relaxed);
-        if (!by_ring && !busy && now < read.not_before) break;
+        const Presence& sender = read.channel->segment()->presence;
+        const bool by_ring = sender.attends(read.sender_at_start);
+        if (!by_ring && now < read.not_before) break;
+        read.sender_at_start = sender.glance();
         if (!by_ring && read_window(read) && read.moved < read.fetch.destination.size()) break;
 
         const Read over = read;

@@ -1,20 +1,17 @@
 // Reads a rendezvous straight from its sender's memory.
 //
-// With both ranks at work the ring is faster, as each core makes one of its two copies. This is for
-// when the sender is computing, or when neither core is to spare.
+// With both ranks at work the ring is faster, even where both cores are busy: the kernel must pin each page
+// that it reads. This is for when the sender is computing.
 #pragma once
 
 #include "shm/hub.hpp"
-
-#include <functional>
 
 namespace tern::shm {
 
 class CrossMemory final : public BulkMover {
 public:
-    // `cores_are_busy` says whether one copy in all would beat two side by side.
-    CrossMemory(Context& context, Hub& hub, BulkClient& client, std::function<bool()> cores_are_busy)
-        : context_(context), hub_(hub), client_(client), cores_are_busy_(std::move(cores_are_busy)) {}
+    CrossMemory(Context& context, Hub& hub, BulkClient& client)
+        : context_(context), hub_(hub), client_(client) {}
 
     bool fetch(PeerId peer, const Fetch& fetch) override;
     bool receive(PeerId /*peer*/, RecordHeader /*header*/, Bytes /*payload*/) override { return false; }
@@ -29,6 +26,7 @@ private:
         Channel* channel;
         Fetch fetch;
         Time not_before;
+        Presence::Glance sender_at_start;
         std::size_t moved = 0;
     };
 
@@ -39,7 +37,6 @@ private:
     Context& context_;
     Hub& hub_;
     BulkClient& client_;
-    std::function<bool()> cores_are_busy_;
 };
 
 } // namespace tern::shm

@@ -20,6 +20,7 @@ struct GreedySink {
     RecordSink& sink;
 
     static std::size_t awaited_from(PeerId /*peer*/, std::size_t /*most*/) { return 0; }
+    static bool consume_run(PeerId /*peer*/, auto /*offer*/) { return true; }
     bool consume(PeerId peer, RecordHeader header, Bytes payload) {
         sink.receive(peer, header, payload);
         return true;
@@ -92,13 +93,15 @@ void Hub::identify_sender(const Record& record) {
 
 // A record about the transport itself. It may come from within drain(), so it leaves the list of feeds alone
 // unless it came by the inbox, as shm_enter must.
-void Hub::obey(Channel& channel, RecordHeader header, Bytes payload) {
+bool Hub::obey(Channel& channel, RecordHeader header, Bytes payload) {
     const auto in_tray =
         header.kind() == RecordKind::shm_tray ? channel.trays_.open({header, payload}) : std::nullopt;
     if (in_tray) {
-        sink_.receive(channel.peer_, in_tray->header, in_tray->payload);
+        const bool hungry = sink_.receive(channel.peer_, in_tray->header, in_tray->payload);
         channel.trays_.keep(header.data);
-    } else if (header.kind() == RecordKind::shm_evict) {
+        return hungry;
+    }
+    if (header.kind() == RecordKind::shm_evict) {
         channel.leave_ring();
     } else if (header.kind() == RecordKind::shm_leave && channel.sends_by_ring_) {
         feed_of(channel).left = has_chores_ = true;
@@ -111,6 +114,7 @@ void Hub::obey(Channel& channel, RecordHeader header, Bytes payload) {
     } else {
         condemn(channel, "sent a malformed record");
     }
+    return true;
 }
 
 Hub::Feed& Hub::feed_of(const Channel& channel) {

@@ -3,6 +3,7 @@
 
 #include "base/context.hpp"
 #include "shm/channel.hpp"
+#include "shm/run.hpp"
 
 #include <boost/container/static_vector.hpp>
 
@@ -22,8 +23,9 @@ public:
     Channel& channel(PeerId peer);
 
     // Delivers what has arrived, and says whether anything had. `sink` is the constructor's, by its own type;
-    // its `bool consume(PeerId, RecordHeader, Bytes)` returns false when the next record can wait, and
-    // `awaited_from(PeerId, most)` counts the messages from that peer that the program wants next.
+    // its `bool consume(PeerId, RecordHeader, Bytes)` returns false when the next record can wait,
+    // `consume_run` does the same for many at once, and `awaited_from(PeerId, most)` counts the messages from
+    // that peer that the program wants next.
     template <typename Sink>
     bool poll(Sink& sink) {
         bool progressed = false;
@@ -47,6 +49,11 @@ public:
     void anticipate() const {
         for (std::size_t offset = 0; offset < awaited_.size(); offset += cache_line)
             prefetch_to_read(awaited_.data() + cache_line + offset);
+    }
+
+    // At the start of a wait.
+    void clear_the_way() {
+        for (Feed& feed : feeds_) feed.channel->clear_the_way();
     }
 
     // For a spin loop too. A reader on the heels of a stream takes each line away from the writer, who is
@@ -93,6 +100,12 @@ private:
         bool left = false;
     };
 
+    // What taking one record, or a run of them, comes to.
+    struct Step {
+        std::size_t footprint;
+        bool hungry;
+    };
+
     struct Call {
         Channel* channel;
         Visit visit;
@@ -104,9 +117,9 @@ private:
         std::string fate;
     };
 
-    static constexpr std::size_t most_awaited = Trays::longest_for_ring;
+    static constexpr std::size_t most_awaited = 4 * KiB;
     static constexpr std::size_t shortest_stream = 6;
-    static constexpr std::size_t longest_lag = 24;
+    static constexpr std::size_t longest_stream = 64;
     static constexpr std::size_t bytes_per_poll = Ring::capacity / 4;
     static constexpr std::size_t records_per_poll = 256;
     static constexpr std::size_t whole_ring = Ring::capacity / Ring::slot + 1;
@@ -126,54 +139,69 @@ private:
         return true;
     }
 
-    // Stops early if the reply line holds the next record. Where it can, it takes the step to the next record
-    // from a branch and not from the header, so that the processor runs ahead and its misses overlap.
+    // Stops early if the reply line holds the next record.
     template <typename Sink>
     [[gnu::noinline, gnu::flatten]] void drain_ring(Feed& feed, Sink& sink, std::uint32_t word) {
         Channel& channel = *feed.channel;
         RingReader& reader = feed.reader;
-        const Position stop = reader.head() + bytes_per_poll;
-        std::uint32_t repeated_word = 0;
-        std::size_t step = 0;
-        for (bool hungry = true, made_room = false;;) {
-            if (Stem::is_brief(word)) [[likely]] {
+        Position stop = reader.head() + bytes_per_poll;
+        std::uint32_t last_word = 0;
+        for (bool tries_runs = true;;) {
+            Step step{};
+            if (word == last_word && tries_runs && Run::may_start_with(word)) {
+                step = Stem::is_brief(word) ? take_run<true>(feed, sink, word, stop)
+                                            : take_run<false>(feed, sink, word, stop);
+                tries_runs = step.footprint != 0;
+                if (!tries_runs) continue;
+                awaited_ = {};
+            } else if (Stem::is_brief(word)) {
                 Record record = feed.stem.expand(reader.slot(), word);
-                hungry = sink.consume(channel.peer_, record.header, record.payload);
-                made_room = reader.skip(Ring::slot);
+                step = {Ring::slot, sink.consume(channel.peer_, record.header, record.payload)};
             } else {
                 Record record = reader.front(word);
                 if (Stem::applies_to(record.header)) feed.stem.remember(record.header);
-                hungry = hand_over(channel, sink, record);
-                if (word != repeated_word || step == 0) [[unlikely]] {
-                    step = reader.footprint(record);
-                    repeated_word = record.payload.size() <= Ring::packed_payload ? word : 0;
-                }
-                made_room = reader.skip(step);
-                awaited_ = {reader.slot(), hungry ? 0 : std::min(record.payload.size(), most_awaited)};
+                // The caller may be waiting to fill that tray again.
+                if (record.header.kind() == RecordKind::shm_tray) stop = reader.head();
+                step = {reader.footprint(record), hand_over(channel, sink, record)};
+                awaited_ = {feed.reader.ring().at(reader.head() + step.footprint),
+                            step.hungry ? 0 : std::min(record.payload.size(), most_awaited)};
             }
-            if (made_room && channel.segment_) [[unlikely]]
+            if (reader.skip(step.footprint) && channel.segment_) [[unlikely]]
                 channel.wake();
-            if (!hungry || reader.head() >= stop) return;
+            if (!step.hungry || reader.head() >= stop) return;
+            last_word = word;
             if (!reader.peek(word)) break;
             if (channel.reply_.peek(reader.head(), word)) return;
         }
-        // A turn takes about as long as the writer needs for a record, or for four brief ones.
-        const std::size_t coming = sink.awaited_from(channel.peer_, longest_lag);
-        if (coming >= shortest_stream) lag_ = step == 0 ? coming / 4 : coming;
+        if (Stem::is_brief(last_word)) return;
+        // A turn takes about as long as the writer needs for two records.
+        const std::size_t coming = sink.awaited_from(channel.peer_, longest_stream);
+        if (coming >= shortest_stream) lag_ = coming / 2;
+    }
+
+    template <bool brief, typename Sink>
+    [[gnu::noinline, gnu::flatten]] static Step take_run(const Feed& feed, Sink& sink, std::uint32_t word,
+                                                         Position stop) {
+        Run run(feed.reader, feed.channel->reply_, word, stop);
+        const bool hungry = sink.consume_run(feed.channel->peer_, [&run, stem = feed.stem](auto take) {
+            return run.offer([&](const std::byte* place) {
+                return take(brief ? stem.expand(place, run.word()) : run.record_at(place));
+            });
+        });
+        return {run.footprint(), hungry};
     }
 
     template <typename Sink>
     bool hand_over(Channel& channel, Sink& sink, Record record) {
         if (record.header.kind() < RecordKind::shm_hello) [[likely]]
             return sink.consume(channel.peer_, record.header, record.payload);
-        obey(channel, record.header, record.payload);
-        return true;
+        return obey(channel, record.header, record.payload);
     }
 
     bool poll_slowly();
     bool drain_inbox(std::size_t budget);
     void identify_sender(const Record& record);
-    void obey(Channel& channel, RecordHeader header, Bytes payload);
+    bool obey(Channel& channel, RecordHeader header, Bytes payload);
     Feed& feed_of(const Channel& channel);
     void finish_feed(Channel& channel);
     void close_feeds();

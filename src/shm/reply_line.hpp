@@ -4,6 +4,8 @@
 
 #include "shm/ring.hpp"
 
+#include <limits>
+
 namespace tern::shm {
 
 struct alignas(apart) ReplyLine {
@@ -24,9 +26,10 @@ public:
           side_(first ? RecordHeader::transport_bit : 0) {}
 
     [[nodiscard]] bool attached() const { return turn_ != Turn::no_line; }
+    [[nodiscard]] bool has_turn() const { return turn_ == Turn::ours; }
 
     bool try_write(RecordHeader header, Bytes payload, Position ring_tail) {
-        if (turn_ != Turn::ours || payload.size() > ReplyLine::max_payload) return false;
+        if (!has_turn() || payload.size() > ReplyLine::max_payload) return false;
         turn_ = Turn::theirs;
         line_->precedes = ring_tail;
         copy_bytes(line_->payload.data(), payload);
@@ -45,6 +48,23 @@ public:
         return true;
     }
 
+    // A cheaper peek(), for many ring records in a row: those before `precedes` come first, unless the line
+    // changes.
+    struct Watch {
+        [[nodiscard]] bool has_changed() const { return look_at(header) != seen; }
+
+        std::byte* header;
+        std::uint32_t seen;
+        Position precedes;
+    };
+    [[nodiscard]] Watch watch() const {
+        constexpr Position nothing = std::numeric_limits<Position>::max();
+        if (turn_ != Turn::theirs) return {blank_.data(), 0, nothing};
+        const std::uint32_t seen = look_at(line_->header.data());
+        return {line_->header.data(), seen,
+                (seen & RecordHeader::transport_bit) == side_ ? nothing : line_->precedes};
+    }
+
     [[nodiscard]] Record front(std::uint32_t word) const {
         RecordHeader header = header_at(line_->header.data(), word);
         return {header, {line_->payload.data(), std::min(header.length(), ReplyLine::max_payload)}};
@@ -54,6 +74,9 @@ public:
 
 private:
     enum class Turn : std::uint8_t { no_line, ours, theirs };
+
+    alignas(
+        std::uint64_t) static inline std::array<std::byte, sizeof(std::uint64_t)> blank_{}; // never written
 
     ReplyLine* line_ = nullptr;
     Turn turn_ = Turn::no_line;

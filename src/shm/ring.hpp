@@ -8,8 +8,10 @@
 #include "base/cpu.hpp"
 #include "base/record.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <utility>
 
 namespace tern::shm {
 
@@ -27,7 +29,7 @@ struct Ring {
     static constexpr std::size_t max_payload = 32 * KiB;
     static constexpr std::size_t max_record = max_payload + 2 * cache_line;
     // A payload longer than this starts on a line of its own, away from the flag that the reader polls.
-    static constexpr std::size_t packed_payload = 512;
+    static constexpr std::size_t packed_payload = 256;
 
     alignas(apart) std::atomic<Position> consumed;
     alignas(apart) std::array<std::byte, capacity + max_record> bytes;
@@ -39,6 +41,7 @@ struct Ring {
         return static_cast<std::uint32_t>(~position / (capacity / RecordHeader::transport_bit)) &
                RecordHeader::transport_bit;
     }
+    static constexpr Position next_lap(Position position) { return (position | (capacity - 1)) + 1; }
     static constexpr Position payload_start(Position record, std::size_t length) {
         return length <= packed_payload ? record + sizeof(RecordHeader) : (record | (cache_line - 1)) + 1;
     }
@@ -71,7 +74,7 @@ public:
     // Moves to a zeroed ring that has no reader yet, at the start of an even lap.
     void enter(Ring& ring) {
         constexpr Position two_laps = 2 * Ring::capacity;
-        tail_ = limit_ = stale_until_ = (tail_ / two_laps + 1) * two_laps;
+        tail_ = limit_ = stale_until_ = burst_start_ = (tail_ / two_laps + 1) * two_laps;
         ring.consumed = tail_;
     }
 
@@ -84,6 +87,16 @@ public:
         // Acquire: pairs with the reader's release, after which it has left those bytes.
         limit_ = ring.consumed.load(std::memory_order_acquire) + Ring::capacity;
         return tail_ + bytes < limit_;
+    }
+
+    // A header alone, if it is known to fit.
+    bool try_write_slot(Ring& ring, RecordHeader header) {
+        const Position start = tail_;
+        if (start + Ring::slot >= limit_) [[unlikely]]
+            return false;
+        prefetch_to_write(ring.at(start) + lookahead);
+        commit(ring, header, start, start + Ring::slot);
+        return true;
     }
 
     bool try_write(Ring& ring, RecordHeader header, Bytes payload) {
@@ -99,6 +112,17 @@ public:
         return true;
     }
 
+    // For a writer with time to spare. If it has just written a burst of short records, another probably
+    // follows, which will go out at the speed of the writer's own cache if its lines are there.
+    void clear_the_way(Ring& ring) {
+        const std::size_t burst = std::min(tail_ - std::exchange(burst_start_, tail_), longest_burst);
+        if (burst < shortest_burst || !has_room(ring, apart + burst)) return;
+        // The reader is polling the tail's line.
+        const Position from = (tail_ + apart) / cache_line * cache_line;
+        const std::size_t length = std::min(burst, Ring::next_lap(from) - from);
+        fill_over_shared({ring.at(from), length}, Ring::ready_bit(from) ^ RecordHeader::transport_bit);
+    }
+
     // Takes over from a writer that died, perhaps after publishing a record but before counting it.
     void recover(Ring& ring) {
         const std::uint32_t word = look_at(ring.at(tail_));
@@ -112,6 +136,8 @@ private:
     // rest. Lines are therefore taken ahead, and not only far ahead, as the reader's prefetcher takes some
     // back.
     static constexpr std::size_t lookahead = 3 * cache_line;
+    static constexpr std::size_t shortest_burst = 8 * KiB;
+    static constexpr std::size_t longest_burst = 32 * KiB;
 
     [[gnu::noinline]] bool try_write_long(Ring& ring, RecordHeader header, Bytes payload) {
         const Position end = Ring::record_end(tail_, payload.size());
@@ -119,14 +145,15 @@ private:
         std::byte* const record = ring.at(tail_);
         std::byte* const place = record + (Ring::payload_start(tail_, payload.size()) - tail_);
         if (payload.size() <= Ring::packed_payload) {
-            for (Position line = tail_; line < end; line += cache_line) {
-                prefetch_to_write(ring.at(line + 2 * lookahead));
-                prefetch_to_write(ring.at(line + 5 * lookahead));
+            for (const std::byte* line = record; line < place + payload.size(); line += cache_line) {
+                prefetch_to_write(line + 2 * lookahead);
+                prefetch_to_write(line + 5 * lookahead);
             }
             std::memcpy(place, payload.data(), payload.size());
         } else {
             if (payload.size() > 4 * KiB) prefetch_to_write(ring.at(end));
             copy_over_shared(place, payload);
+            burst_start_ = end;
         }
         stale_until_ = end + Ring::capacity;
         commit(ring, header, tail_, end);
@@ -147,6 +174,7 @@ private:
     Position tail_ = 0;
     Position limit_ = 0;
     Position stale_until_ = 0; // slots before this one may hold payload of the lap before
+    Position burst_start_ = 0;
 };
 
 struct Record {

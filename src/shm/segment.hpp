@@ -3,6 +3,7 @@
 
 #include "base/address.hpp"
 #include "base/descriptor.hpp"
+#include "shm/presence.hpp"
 #include "shm/reply_line.hpp"
 #include "shm/robust_mutex.hpp"
 #include "shm/trays.hpp"
@@ -33,8 +34,7 @@ struct Segment {
     std::uint64_t key; // the owner's, from its address
     // Set by the owner before it sleeps, and cleared by the sender that rings its doorbell.
     std::atomic<bool> asleep;
-    // Whether the owner is in a wait, and so would answer at once. Only a hint.
-    alignas(apart) std::atomic<bool> attending;
+    alignas(apart) Presence presence;
     // Held by the owner's helper thread from before the segment is first handed out.
     alignas(apart) RobustMutex pulse;
     std::atomic<bool> closed; // whether the pulse was stopped on purpose

@@ -15,7 +15,7 @@ namespace tern::shm {
 struct Trays {
     static constexpr std::uint32_t count = 8;
     // Up to this length a reader polls the ring's lines as they are written, which is as fast.
-    static constexpr std::size_t longest_for_ring = 4 * KiB;
+    static constexpr std::size_t longest_for_ring = 2 * KiB;
 
     alignas(4 * KiB) std::array<std::array<std::byte, Ring::max_payload>, count> payloads;
 };
@@ -30,6 +30,10 @@ public:
 
     [[nodiscard]] bool suits(Bytes payload) const {
         return payload.size() > Trays::longest_for_ring && held_ != 0;
+    }
+    // Whether the payload would go by tray, if the other side did not have them all.
+    [[nodiscard]] bool lacks_one_for(Bytes payload) const {
+        return payload.size() > Trays::longest_for_ring && held_ == 0 && trays_ != nullptr;
     }
 
     // Gives up a tray, and returns its number.

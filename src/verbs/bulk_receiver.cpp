@@ -49,7 +49,7 @@ BulkReceiver::Source* BulkReceiver::source_for(PeerId peer) {
 }
 
 std::size_t BulkReceiver::shortest_transfer() const {
-    return std::min(shortest_worthwhile, context_.settings.rndv_net);
+    return std::min(shortest_worthwhile, context_.settings.rndv_net.value_or(shortest_worthwhile));
 }
 
 bool BulkReceiver::fetch(PeerId peer, const Fetch& fetch) {

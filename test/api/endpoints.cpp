@@ -162,6 +162,20 @@ BETWEEN_ENDPOINTS(a_live_option_takes_effect_at_once) {
     CHECK_OK(pair.sent(rendezvous));
 }
 
+BETWEEN_ENDPOINTS(a_blocking_send_stays_eager_for_longer_than_an_isend) {
+    pair.settle();
+    tern_request_t* receive = pair.irecv(long_length);
+    CHECK_OK(pair.sent(pair.isend(long_length)));
+    CHECK_OK(pair.received(receive).result);
+    CHECK_EQ(counter(pair.sender, "sends_by_rendezvous"), 1);
+
+    const std::vector<std::byte> payload(long_length);
+    receive = pair.irecv(long_length);
+    CHECK_OK(tern_send(pair.sender, payload.data(), payload.size(), pair.to, 0, 0));
+    CHECK_OK(tern_wait(pair.receiver, &receive, nullptr));
+    CHECK_EQ(counter(pair.sender, "sends_by_rendezvous"), 1);
+}
+
 PAIR_CASE(a_refused_option_says_why_and_keeps_its_value, "self") {
     const std::string window = option(pair.sender, "rndv_window");
     CHECK_EQ(tern_set_option(pair.sender, "rndv_window", "-3"), TERN_ERR_SETTING);

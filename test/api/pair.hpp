@@ -18,7 +18,7 @@ inline std::string explained(tern_result_t result) {
 // Far longer than anything takes: a wait that reaches it fails its case instead of hanging the program.
 inline constexpr std::int64_t patience = timeout(30s);
 
-// Past the default thresholds.
+// Past the default thresholds of an isend.
 inline constexpr std::size_t long_length = 300 * kib + 1;
 
 using Options = std::vector<const char*>;

@@ -79,12 +79,12 @@ TEST(an_option_overrides_a_bad_variable) {
 
 TEST(names_take_any_case_with_or_without_the_prefix) {
     for (const char* option : {"TERN_RNDV_SHM=1K", "tern_rndv_shm=1K", "Rndv_Shm=1K", " rndv-shm = 1K "})
-        CHECK_EQ(with(option).rndv_shm, KiB);
+        CHECK_EQ(with(option).rndv_shm.value_or(0), KiB);
 
     const Variable lower("tern_rndv_shm", "2K");
-    CHECK_EQ(Settings::load().rndv_shm, 2 * KiB);
+    CHECK_EQ(Settings::load().rndv_shm.value_or(0), 2 * KiB);
     const Variable upper("TERN_RNDV_SHM", "3K");
-    CHECK_EQ(Settings::load().rndv_shm, 3 * KiB);
+    CHECK_EQ(Settings::load().rndv_shm.value_or(0), 3 * KiB);
 }
 
 TEST(a_bad_value_is_refused_with_the_name_and_what_it_accepts) {
@@ -108,7 +108,7 @@ TEST(all_bad_values_are_reported_together) {
     const Settings settings = Settings::load(nullptr, refusals);
     CHECK_EQ(refusals.size(), 2);
     CHECK_EQ(settings.log, LogLevel::warn);
-    CHECK_EQ(settings.rndv_shm, KiB);
+    CHECK_EQ(settings.rndv_shm.value_or(0), KiB);
 }
 
 TEST(only_a_live_setting_changes_and_only_to_a_good_value) {

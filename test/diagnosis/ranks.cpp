@@ -22,7 +22,7 @@ using std::this_thread::sleep_for;
 constexpr auto declaring = 3s;
 constexpr auto reporting = 6s;
 
-constexpr std::size_t long_length = 300'000;
+constexpr std::size_t long_length = 1'100'000;
 
 tern_endpoint_t* endpoint;
 int rank;

@@ -16,7 +16,7 @@ only_on() {
 counts_traffic() {
     TERN_STATS=1 succeeds ternrun -n 3 ranks traffic
     one_summary
-    says '^tern: summary of 3 ranks' '^  self +3 messages, 24 B$' "^  $1 +36 messages, 892.1 KiB$" \
+    says '^tern: summary of 3 ranks' '^  self +3 messages, 24 B$' "^  $1 +36 messages, 3.2 MiB$" \
         '36 eager, 3 rendezvous, 0 held back' '^  unexpected +3[0-9] messages' ' 1[0-2] unexpected on rank'
     if [[ $1 == udp ]]; then says '^  packets +[1-9]'; else never_says packets hint; fi
 }

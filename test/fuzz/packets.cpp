@@ -116,7 +116,9 @@ public:
         fail(TERN_ERR_UNREACHABLE, "no such peer");
     }
     [[nodiscard]] const Address& address_of(PeerId peer) const override { return peers_.at(index(peer)); }
-    void receive(PeerId /*peer*/, RecordHeader /*header*/, Bytes /*payload*/) override { require(false); }
+    bool receive(PeerId /*peer*/, RecordHeader /*header*/, Bytes /*payload*/) override {
+        return require(false), true;
+    }
     void lose(PeerId peer, std::string_view /*reason*/) override {
         require(!std::exchange(lost_.at(index(peer)), true));
     }

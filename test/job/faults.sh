@@ -33,8 +33,8 @@ unreceived() {
 }
 
 for path in shm udp; do
-    define "test_${path}_reports_send_first_ring" over $path deadlocks 3 '--count 300007 send_first_ring' \
-        'rank 0' 'rank 1' 'rank 2' 4711 300007
+    define "test_${path}_reports_send_first_ring" over $path deadlocks 3 '--count 1100000 send_first_ring' \
+        'rank 0' 'rank 1' 'rank 2' 4711 1100000
     define "test_${path}_reports_wrong_tag" over $path deadlocks 2 wrong_tag 4712 4711 '\b123 (B|bytes)'
     define "test_${path}_reports_any_source_with_no_sender" over $path deadlocks 3 nobody_sends 4711
     define "test_${path}_reports_ring_that_buffering_hides" over $path ring_that_buffering_hides

@@ -15,7 +15,10 @@ std::vector<Case>& all_cases() {
 }
 
 std::vector<std::size_t> Job::thresholds() const {
-    return {size_option(endpoint, "rndv_shm"), size_option(endpoint, "rndv_net")};
+    const auto threshold = [this](const char* name, std::size_t automatic) {
+        return option(endpoint, name) == "auto" ? automatic : size_option(endpoint, name);
+    };
+    return {threshold("rndv_shm", 256 * kib), threshold("rndv_net", 128 * kib)};
 }
 
 std::size_t Job::long_length() const { return std::ranges::max(thresholds()) + 20 * kib + 1; }

@@ -27,7 +27,7 @@ struct Job {
         return quick ? when_quick : usual;
     }
 
-    // The lengths at which a message changes protocol, and one that is past them all.
+    // The lengths at which an isend changes protocol, and one that is past them all.
     [[nodiscard]] std::vector<std::size_t> thresholds() const;
     [[nodiscard]] std::size_t long_length() const;
 

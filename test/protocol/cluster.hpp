@@ -23,7 +23,8 @@ struct Node {
 
     Request& send(std::uint32_t to, Bytes payload, std::uint64_t tag = 0,
                   Assurance assurance = Assurance::none) {
-        return protocol.send(protocol.peer(PeerId{to}), {payload, tag, 0}, assurance, nullptr);
+        return protocol.send(protocol.peer(PeerId{to}), {payload, tag, 0}, assurance, Owner::program,
+                             nullptr);
     }
     Request& post(std::uint32_t from, MutableBytes buffer, std::uint64_t tag = 0) {
         return protocol.post(buffer, {tag, TERN_EXACT_TAG, PeerId{from}}, nullptr);

@@ -135,7 +135,7 @@ void Host::receive_packed(PeerId id, Bytes records) {
     }
 }
 
-void Host::receive(PeerId id, RecordHeader header, Bytes payload) {
+void Host::check_record(PeerId id, RecordHeader header, Bytes payload) {
     Peer& peer = peers_.at(static_cast<std::size_t>(id));
     CHECK_EQ(peer.lost, "");
     if (header.kind() == RecordKind::done) {

@@ -48,7 +48,10 @@ public:
     PeerId introduce(const Address& other) override;
     [[nodiscard]] const Address& address_of(PeerId id) const override;
     void receive_packed(PeerId id, Bytes records) override;
-    void receive(PeerId id, RecordHeader header, Bytes payload) override;
+    bool receive(PeerId id, RecordHeader header, Bytes payload) override {
+        return check_record(id, header, payload), true;
+    }
+    void check_record(PeerId id, RecordHeader header, Bytes payload);
     void lose(PeerId id, std::string_view reason) override;
 
     Context context;

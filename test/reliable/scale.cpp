@@ -83,7 +83,9 @@ public:
         return peer_;
     }
     void receive_packed(PeerId /*peer*/, Bytes /*records*/) override { ++replies; }
-    void receive(PeerId /*peer*/, RecordHeader /*header*/, Bytes /*payload*/) override { ++replies; }
+    bool receive(PeerId /*peer*/, RecordHeader /*header*/, Bytes /*payload*/) override {
+        return ++replies, true;
+    }
     void lose(PeerId /*peer*/, std::string_view reason) override { unit::fail(reason); }
 
     std::size_t replies = 0;

@@ -69,6 +69,20 @@ TEST(old_payload_never_passes_for_a_record) {
     CHECK_GT(reader.head(), 20 * Ring::capacity);
 }
 
+TEST(clearing_the_way_spares_unread_records_and_makes_none) {
+    const auto ring = std::make_unique<Ring>();
+    RingWriter writer;
+    RingReader reader(*ring);
+    std::minstd_rand random(1);
+    for (std::uint64_t written = 0, taken = 0; written < 10 * records;) {
+        for (auto burst = random() % 2000; burst != 0 && write(writer, *ring, written); --burst) ++written;
+        writer.clear_the_way(*ring);
+        if (random() % 16 != 0) continue;
+        while (taken < written) read(reader, taken++);
+        CHECK(is_empty(reader));
+    }
+}
+
 TEST(a_full_ring_refuses_and_keeps_what_it_holds) {
     const auto ring = std::make_unique<Ring>();
     RingWriter writer;

@@ -50,4 +50,19 @@ TEST(messages_stay_whole_and_in_order_across_ring_line_and_trays) {
     }
 }
 
+TEST(a_rendezvous_each_way_goes_by_trays_alone) {
+    Cluster nodes(2);
+    const std::vector<std::byte> out = pattern(4 * MiB, 1);
+    for (int round = 0; round < 2; ++round) {
+        std::vector in(2, std::vector<std::byte>(out.size()));
+        const Position before = nodes[0].hub().segment().rings[0].consumed;
+        for (const std::uint32_t rank : {0, 1}) nodes[rank].post(1 - rank, in[rank]);
+        for (const std::uint32_t rank : {0, 1}) nodes[rank].send(1 - rank, out);
+        nodes.settle();
+        CHECK(in[0] == out && in[1] == out);
+        // The first round earns the rings.
+        if (round != 0) CHECK_LT(nodes[0].hub().segment().rings[0].consumed - before, 2 * Ring::capacity);
+    }
+}
+
 } // namespace

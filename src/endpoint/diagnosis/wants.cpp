@@ -33,7 +33,7 @@ const char* why_it_waits(const Request& send, Protocol& protocol) {
     if (send.state.synchronous) return "synchronous";
     if (!send.state.rendezvous) return "awaits confirmation";
     const Transport transport = protocol.peer(send.peer).transport();
-    if (send.length < protocol.threshold(transport))
+    if (!protocol.is_long(transport, send.length, send.state.owner))
         return "not buffered: its TERN_UNEXPECTED_MAX is used up";
     return transport <= Transport::shm ? "not buffered: see TERN_RNDV_SHM"
                                        : "not buffered: see TERN_RNDV_NET";
