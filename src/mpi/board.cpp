@@ -202,16 +202,21 @@ void Board::allgather(const Team& team, const Blocks& blocks) {
 }
 
 // At each step the ranks pair up, so it works in place. A round takes as many whole blocks as fit: short
-// pieces of all would defeat the prefetcher. A pair swaps its two cells each time that it returns to a half,
-// so that a rank writes where it last read, and finds those lines in its own cache.
+// pieces of all would defeat the prefetcher.
+//
+// A pair swaps its two cells each time that it uses a half, so that a rank writes where it last read, and
+// finds those lines in its own cache. Nobody else reads them, so a round that repeats the one before can even
+// stay in its half.
 void Board::alltoall(const Team& team, const Blocks& out, const Blocks& in) {
     const std::size_t each = in.range(0).bytes;
     const std::size_t piece = piece_of(each, half_bytes() / team.size);
     const int steps = static_cast<int>(half_bytes() / team.size / piece);
     for (int first = 0; first < team.size; first += steps) {
         for (std::size_t done = 0; done < each; done += piece) {
-            std::byte* const half = next_half();
-            const bool is_swapped = round_ % 4 >= 2;
+            const Pairing pairing{piece, first};
+            std::byte* const half = pairing_ == pairing ? current_half() : next_half();
+            pairing_ = pairing;
+            const bool is_swapped = is_swapped_.flip(half_)[half_];
             const auto for_each_partner = [&](auto visit) {
                 for (int step = first; step < std::min(first + steps, team.size); ++step)
                     visit(team.after(step, -team.rank),

@@ -8,6 +8,8 @@
 #include "mpi/collective.hpp"
 #include "mpi/operation.hpp"
 
+#include <bitset>
+
 namespace tern::mpi {
 
 class Board {
@@ -30,11 +32,26 @@ public:
                 void* result, Range wanted);
 
 private:
+    // What decides whose each cell is in a round of an alltoall.
+    struct Pairing {
+        std::size_t piece;
+        int first_step;
+
+        bool operator==(const Pairing&) const = default;
+    };
+
     [[nodiscard]] std::size_t half_bytes() const { return memory_.size() / 2; }
-    std::byte* next_half() { return &memory_[++round_ % 2 * half_bytes()]; }
+    std::byte* current_half() { return &memory_[half_ * half_bytes()]; }
+    std::byte* next_half() {
+        half_ ^= 1;
+        pairing_.reset();
+        return current_half();
+    }
 
     std::span<std::byte> memory_;
-    unsigned round_ = 0;
+    std::size_t half_ = 0;
+    std::optional<Pairing> pairing_; // of the last round
+    std::bitset<2> is_swapped_;      // for each half
 };
 
 } // namespace tern::mpi

@@ -121,7 +121,8 @@ enum class Form { even, varied, typed };
 void check_alltoall(const Trial& t, Form form) {
     const Parts parts([&](int other) { return form == Form::even ? t.count : t.varied(rank, other); },
                       form != Form::even);
-    Values out = t.laid_out(parts.filled([](int count, int other) { return values_of(count, rank, other); }));
+    Values out =
+        t.laid_out(parts.filled([](int count, int other) { return values_of(count, rank + count, other); }));
     Values in = t.in_place ? out : t.room(parts.total);
     const int* counts = parts.counts.data();
     std::vector<int> starts = parts.starts;
@@ -136,7 +137,8 @@ void check_alltoall(const Trial& t, Form form) {
         MPI_Alltoallw(t.or_in_place(out), counts, starts.data(), types.data(), in.data(), counts,
                       starts.data(), types.data(), comm);
     }
-    CHECK(in == t.laid_out(parts.filled([](int count, int other) { return values_of(count, other, rank); })));
+    CHECK(in == t.laid_out(parts.filled(
+                    [](int count, int other) { return values_of(count, other + count, rank); })));
 }
 
 // Composes the maps x -> ax + b, with a and b in a value's two halves: associative, but not commutative.
@@ -301,7 +303,8 @@ CASE(collective_calls_of_every_kind_follow_one_another) {
         MPI_Allreduce(MPI_IN_PLACE, pairs.data(), t.count, MPI_DOUBLE_INT, MPI_MINLOC, comm);
         Values values = values_of(33'000, turn + rank - t.root);
         MPI_Bcast(values.data(), 33'000, MPI_UNSIGNED, t.root, comm);
-        check_alltoall({600 + turn, t.root, t.in_place, 1, MPI_UNSIGNED}, Form::even);
+        for (const int each : {600, 601, 602, 700, 701}) // some share a layout
+            check_alltoall({each, t.root, t.in_place, 1, MPI_UNSIGNED}, Form::even);
         CHECK(values == values_of(33'000, turn));
         for (int i = 0; i < t.count; ++i) CHECK(pairs[i].value == 0 && (i + pairs[i].index) % size == 0);
     }
