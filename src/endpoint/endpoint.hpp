@@ -126,10 +126,9 @@ private:
         shm::Hub* const hub = protocol_.transports().hub();
         const Attendance attendance(*this);
         if (hub != nullptr) hub->clear_the_way();
-        for (auto polling = reliable::Polling::afresh; turns != 0; --turns) {
+        for (; turns != 0; --turns) {
             bool progressed = protocol_.poll_local();
-            if (networked)
-                progressed |= poll_networks_in_turn(std::exchange(polling, reliable::Polling::again));
+            if (networked) progressed |= poll_networks_in_turn();
             if (progressed && ready()) return true;
             if (lock_.wanted() || (hub != nullptr && hub->is_calling())) [[unlikely]]
                 break;
@@ -181,8 +180,8 @@ private:
     [[gnu::noinline]] void enter_slowly();
     [[gnu::noinline]] void leave_slowly() noexcept;
     void tell_others();
-    bool poll_networks(bool unused_too, reliable::Polling polling = reliable::Polling::afresh);
-    bool poll_networks_in_turn(reliable::Polling polling);
+    bool poll_networks(bool unused_too);
+    bool poll_networks_in_turn();
     bool poll_everything();
     void mind_time(Time now);
     bool prepare_to_sleep(Time now, Watch& watch);

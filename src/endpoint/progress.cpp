@@ -69,17 +69,16 @@ int Endpoint::arm() {
     return event_loop_->signal.descriptor();
 }
 
-bool Endpoint::poll_networks(bool unused_too, reliable::Polling polling) {
-    const bool progressed = protocol_.transports().poll_networks(unused_too, polling);
+bool Endpoint::poll_networks(bool unused_too) {
+    const bool progressed = protocol_.transports().poll_networks(unused_too);
     // An ack or an accept has probably made way for more.
     if (progressed && !protocol_.outbox().empty()) protocol_.poll_local();
     return progressed;
 }
 
 // A network's poll is a system call, during which a local peer's message would wait.
-bool Endpoint::poll_networks_in_turn(reliable::Polling polling) {
-    if (!protocol_.transports().has_local_peers()) return poll_networks(false, polling);
-    if (turn_++ % local_turns_per_network != 0) {
+bool Endpoint::poll_networks_in_turn() {
+    if (protocol_.transports().has_local_peers() && turn_++ % local_turns_per_network != 0) {
         protocol_.transports().flush();
         return false;
     }

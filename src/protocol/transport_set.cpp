@@ -55,14 +55,13 @@ TransportSet::TransportSet(Context& context, Reach reach, RecordSink& sink, Bulk
         if (adapters.links.empty() || (error.result() == TERN_ERR_SETTING && !adapters.named)) throw;
         context.log(LogLevel::info, "UDP is not used: {}", error.what());
     }
-    const auto add = [&](Transport transport, auto links, std::unique_ptr<BulkMover> mover) {
+    const auto add = [&](Transport transport, auto links, std::unique_ptr<BulkMover> mover, Time (*clock)()) {
         if (links.empty()) return;
-        auto network =
-            std::make_unique<reliable::Network>(context, own_, std::move(links), sink, &Clock::now);
+        auto network = std::make_unique<reliable::Network>(context, own_, std::move(links), sink, clock);
         fabrics_.push_back({transport, std::move(network), std::move(mover)});
     };
-    add(Transport::verbs, std::move(adapters.links), std::move(adapters.mover));
-    add(Transport::udp, std::move(sockets), nullptr);
+    add(Transport::verbs, std::move(adapters.links), std::move(adapters.mover), adapters.clock);
+    add(Transport::udp, std::move(sockets), nullptr, &Clock::now);
 }
 
 TransportSet::~TransportSet() = default;
@@ -141,13 +140,11 @@ bool TransportSet::poll_copies() {
     return true;
 }
 
-bool TransportSet::poll_networks(bool unused_too, reliable::Polling polling) {
+bool TransportSet::poll_networks(bool unused_too) {
     bool progressed = false;
     for (Fabric& fabric : fabrics_) {
         if (!fabric.used && !unused_too) continue;
-        // Beside a socket's system call, reading the clock costs nothing.
-        progressed |=
-            fabric.network->poll(fabric.transport == Transport::udp ? reliable::Polling::afresh : polling);
+        progressed |= fabric.network->poll();
         if (!fabric.mover || fabric.mover->idle()) continue;
         progressed |= fabric.mover->poll(Clock::now());
         fabric.network->flush();

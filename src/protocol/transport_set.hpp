@@ -46,7 +46,7 @@ public:
     [[nodiscard]] bool networked() const { return networked_; }
     [[nodiscard]] bool has_local_peers() const { return has_local_peers_; }
     // A network that no known peer uses can only bring a stranger's first message.
-    bool poll_networks(bool unused_too, reliable::Polling polling);
+    bool poll_networks(bool unused_too);
 
     void flush() {
         if (networked_) flush_networks();

@@ -21,7 +21,7 @@ public:
            Time (*clock)());
 
     Peer& peer(PeerId id);
-    bool poll(Polling polling);
+    bool poll();
     void flush() {
         if (burst_.active() || !ready_.empty()) flush_ready();
     }

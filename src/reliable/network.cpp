@@ -83,10 +83,10 @@ void Engine::retire(Flow& flow) {
     receive_pool_.trim();
 }
 
-bool Engine::poll(Polling polling) {
+bool Engine::poll() {
     // Held records go first: the peer is waiting for them, and whatever has arrived loses little.
     flush();
-    if (polling == Polling::afresh) read_clock();
+    read_clock();
     if (now_ >= tend_at_ || (polls_until_tend_ != 0 && --polls_until_tend_ == 0)) tend();
 
     bool received = false;
@@ -170,7 +170,7 @@ Network::~Network() = default;
 Bytes Network::rail_list() const { return engine_->rail_list(); }
 void Network::find_rails_with(RailFinder finder) { engine_->find_rails = std::move(finder); }
 Channel& Network::channel(PeerId peer) { return engine_->peer(peer); }
-bool Network::poll(Polling polling) { return engine_->poll(polling); }
+bool Network::poll() { return engine_->poll(); }
 void Network::flush() { engine_->flush(); }
 bool Network::take_held() { return engine_->take_held(); }
 void Network::watch(PeerId peer) { engine_->watch(engine_->peer(peer)); }

@@ -65,11 +65,6 @@ private:
     std::uint16_t max_payload_ = guaranteed_payload;
 };
 
-enum class Polling : std::uint8_t {
-    afresh,
-    again // within a few microseconds, so the time is taken to be the same
-};
-
 // Gives what a peer's Network::rail_list() was, or nothing if that is not known.
 using RailFinder = std::function<std::vector<std::byte>(PeerId)>;
 
@@ -89,7 +84,7 @@ public:
     Channel& channel(PeerId peer);
 
     // Receives, resends and acknowledges, then flushes. Says whether anything happened.
-    bool poll(Polling polling = Polling::afresh);
+    bool poll();
     // Sends what is being held.
     void flush();
     // Whether any record has been held since the last call. While so, the helper thread looks in often

@@ -43,7 +43,7 @@ void Shortcut::connect(const Path& path, const Invitation& theirs) {
     peer_key_ = theirs.key;
 }
 
-void Shortcut::open() {
+[[gnu::noinline]] void Shortcut::open() {
     if (std::exchange(open_, true)) return;
     ++port_.context().stats.shortcuts_opened;
     report();
@@ -55,7 +55,7 @@ std::uint8_t Shortcut::peer_status() const {
         .load(std::memory_order_acquire);
 }
 
-bool Shortcut::take(std::span<const Datagram> datagrams) {
+[[gnu::flatten]] bool Shortcut::take(std::span<const Datagram> datagrams) {
     if (!open_) [[unlikely]] {
         if (peer_status() == 0) return false;
         open();
@@ -135,7 +135,7 @@ void Shortcut::clear() {
     if (cleared_ / quarter != before / quarter) report();
 }
 
-void Shortcut::report() {
+[[gnu::noinline]] void Shortcut::report() {
     const auto status = static_cast<std::uint8_t>(present | (sends_until_awake_ == 0 ? awake : 0) |
                                                   (cleared_ / quarter & quarters_cleared));
     if (!open_ || status == reported_ || !pair_.sound() || posted_.writes - finished_.writes == depth) return;

@@ -1,6 +1,7 @@
 #include "verbs/verbs.hpp"
 
 #include "verbs/mover.hpp"
+#include "verbs/quick_clock.hpp"
 
 namespace tern::verbs {
 namespace {
@@ -40,7 +41,7 @@ Adapters open(Context& context, Address& own, BulkClient& client) {
         return {};
     }
 
-    Adapters adapters{.named = choice.named()};
+    Adapters adapters{.named = choice.named(), .clock = &quick_now};
     std::vector<Rail*> lent;
     for (auto& rail : rails) {
         lent.push_back(rail.get());

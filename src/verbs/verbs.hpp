@@ -13,6 +13,7 @@ struct Adapters {
     std::vector<std::unique_ptr<Link>> links;
     std::unique_ptr<BulkMover> mover; // may be null; it must be destroyed before the links
     bool named = false;               // whether TERN_DEVICES chose them
+    Time (*clock)() = &Clock::now;
 };
 
 // One link for each port that TERN_DEVICES names, or for the best one. Fills in `own.verbs` and offers the

@@ -1,5 +1,6 @@
 // The datagram link: its queues, its paths, and how it comes through failures.
 #include "node.hpp"
+#include "verbs/quick_clock.hpp"
 
 using namespace tern;
 using namespace tern::test;
@@ -33,6 +34,17 @@ struct Pair {
 };
 
 } // namespace
+
+// It is carried for 2^20 cycles, of at most 2 ns each.
+TEST(the_quick_clock_keeps_near_the_real_one_and_never_goes_back) {
+    Time latest{};
+    for (const Time end = Clock::now() + 20ms; latest < end;) {
+        const Time before = Clock::now();
+        const Time quick = verbs::quick_now();
+        CHECK(quick >= latest && quick > before - 3ms && quick < Clock::now() + 3ms);
+        latest = quick;
+    }
+}
 
 TEST(every_length_passes_on_every_profile) {
     for (const Profile profile : profiles) {
