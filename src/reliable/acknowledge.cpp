@@ -5,7 +5,7 @@
 
 namespace tern::reliable {
 
-void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header, Bytes bitmap) {
+[[gnu::flatten]] void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header, Bytes bitmap) {
     Flow& flow = *peer.flow;
     SendQueue& queue = flow.queue;
     Path& path = peer.path(rail);

@@ -12,7 +12,7 @@ constexpr std::size_t usual_queue_limit = 2048;
 
 } // namespace
 
-bool Channel::send_slowly(RecordHeader header, Bytes payload, Departure departure) {
+[[gnu::flatten]] bool Channel::send_slowly(RecordHeader header, Bytes payload, Departure departure) {
     Peer& peer = static_cast<Peer&>(*this);
     return peer.engine.send(peer, header, payload, departure);
 }

@@ -58,7 +58,7 @@ std::size_t Engine::batch(Peer& peer, std::size_t rail) const {
     return std::clamp<std::size_t>(traits.batch * traits.mtu / peer.path(rail).mtu.size(), 1, greatest_batch);
 }
 
-void Engine::transmit(Peer& peer) {
+[[gnu::flatten]] void Engine::transmit(Peer& peer) {
     Flow& flow = *peer.flow;
     if (flow.queue.waiting() == 0) return;
     unsigned refused = 0; // a bit for each rail

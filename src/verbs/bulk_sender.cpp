@@ -285,15 +285,12 @@ void BulkSender::abandon(QueuePair& pair, std::uint64_t culprit) {
 }
 
 void BulkSender::end_send(PeerId peer, Handle send) {
-    if (jobs_.empty()) return;
     abandon_if([&](const Job& job) { return job.peer == peer && job.request.send == send; });
-    advance();
 }
 
 void BulkSender::forget(PeerId peer) {
     for (Job& job : jobs_) job.answers &= job.peer != peer;
     abandon_if([&](const Job& job) { return job.peer == peer; });
-    advance();
     for (Outlet& outlet : outlets_)
         if (Connection* connection = outlet.connections.find(peer)) ConnectionPool::close(*connection);
 }
