@@ -34,12 +34,28 @@ void Helper::run() {
             stand_in_(watch);
             sleep(watch);
         } else {
-            const Time next_look = watch.until = Clock::now() + (brisk_ ? brisk_look : look);
+            const bool brisk = brisk_;
+            const Time next_look = Clock::now() + (brisk ? brisk_look : look);
+            watch.until = brisk ? next_look : never;
+            if (!brisk) {
+                next_look_.set(look);
+                watch.descriptors.push_back(next_look_.descriptor());
+            }
             sleep(watch);
             if (Clock::now() >= next_look && program_is_away()) on_duty_ = true;
         }
     }
     if (hub_ != nullptr) hub_->stop_pulse();
+}
+
+// This stands for a look that found progress.
+void Helper::put_off_look() {
+    if (brisk_ || on_duty_) return;
+    const Time now = Clock::now();
+    if (now - put_off_at_ < look / 2) return;
+    put_off_at_ = now;
+    next_look_.set(look);
+    progressed_ = false;
 }
 
 bool Helper::program_is_away() {

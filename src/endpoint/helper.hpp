@@ -36,6 +36,12 @@ public:
         progressed_.store(true, std::memory_order_relaxed);
         return true;
     }
+    // Under the endpoint's lock: a poll has brought something from a network. A program that keeps this up
+    // puts the next look off, which costs it far less than losing its core to one.
+    void note_traffic() {
+        if (++busy_polls_ % 32 == 0) [[unlikely]]
+            put_off_look();
+    }
     // While a thread is awake in a wait, it is only short of a core, and needs no help.
     void set_waiting(bool waiting) { waiting_.store(waiting, std::memory_order_relaxed); }
 
@@ -55,6 +61,7 @@ public:
 
 private:
     void run();
+    void put_off_look();
     bool program_is_away();
     void sleep(Watch& watch);
 
@@ -65,9 +72,12 @@ private:
     std::atomic<bool> on_duty_ = false;
     std::atomic<bool> stopping_ = false;
     unsigned looks_since_held_ = 0;
+    unsigned busy_polls_ = 0;
+    Time put_off_at_;
     shm::Hub* hub_;
     std::function<void(Watch&)> stand_in_;
     Signal signal_;
+    Alarm next_look_;
     std::thread thread_;
 };
 

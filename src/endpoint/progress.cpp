@@ -71,9 +71,11 @@ int Endpoint::arm() {
 
 bool Endpoint::poll_networks(bool unused_too) {
     const bool progressed = protocol_.transports().poll_networks(unused_too);
+    if (!progressed) return false;
+    helper_.note_traffic();
     // An ack or an accept has probably made way for more.
-    if (progressed && !protocol_.outbox().empty()) protocol_.poll_local();
-    return progressed;
+    if (!protocol_.outbox().empty()) protocol_.poll_local();
+    return true;
 }
 
 // A network's poll is a system call, during which a local peer's message would wait.

@@ -5,6 +5,7 @@
 #include <boost/container/small_vector.hpp>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 namespace tern {
 
@@ -15,6 +16,13 @@ void Signal::raise() const { eventfd_write(descriptor(), 1); }
 void Signal::clear() const {
     eventfd_t count = 0;
     eventfd_read(descriptor(), &count);
+}
+
+Alarm::Alarm() : descriptor_(checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "create a timer")) {}
+
+void Alarm::set(Duration delay) const {
+    const itimerspec once{.it_value = {delay / 1s, (delay % 1s).count()}};
+    timerfd_settime(descriptor(), 0, &once, nullptr);
 }
 
 bool sleep_until(Time deadline, const Signal& signal, std::span<const int> descriptors) {
