@@ -5,13 +5,45 @@
 
 namespace tern::reliable {
 
-[[gnu::flatten]] void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header, Bytes bitmap) {
+[[gnu::flatten, gnu::hot]] void Engine::acknowledge(Peer& peer, std::size_t rail, const Header& header,
+                                                    Bytes bitmap) {
+    peer.path(rail).peer_window = std::max<std::uint16_t>(header.window, 1);
+    peer.flow->lanes[rail].throttle.note_senders(header.senders);
+    if (!acknowledge_lone(peer, header)) acknowledge_any(peer, rail, header, bitmap);
+}
+
+// What the general case comes to when the only packet is answered at its first try. False if that is not so.
+bool Engine::acknowledge_lone(Peer& peer, const Header& header) {
+    SendQueue& queue = peer.flow->queue;
+    Path& path = peer.first_path;
+    Lane& lane = peer.flow->lanes[0];
+    if (header.ack != peer.oldest + 1 || queue.packets.size() != 1 || header.flags != 0 || peer.further ||
+        lane.asking || peer.state != Peer::State::open)
+        return false;
+    Outgoing& packet = queue.packets.front();
+    if (!packet.flying_on(0) || packet.resent || packet.turn != header.echo || packet.turn != path.turn ||
+        packet.turn == path.confirmed)
+        return false;
+
+    path.confirmed = packet.turn;
+    path.timeouts = 0;
+    path.sample(now_ - packet.sent);
+    note_arrived(peer, packet);
+    queue.packets.pop_front();
+    queue.sent = 0;
+    --outstanding_;
+    ++peer.oldest;
+    lane.silence = {};
+    lane.timeout_at = lane.loss_at = never;
+    return true;
+}
+
+[[gnu::flatten, gnu::noinline]] void Engine::acknowledge_any(Peer& peer, std::size_t rail,
+                                                             const Header& header, Bytes bitmap) {
     Flow& flow = *peer.flow;
     SendQueue& queue = flow.queue;
     Path& path = peer.path(rail);
     Lane& lane = flow.lanes[rail];
-    path.peer_window = std::max<std::uint16_t>(header.window, 1);
-    lane.throttle.note_senders(header.senders);
 
     // While data is outstanding only its arrival counts as life: a path may carry probes and nothing longer.
     const std::int32_t acknowledged = distance(peer.oldest, header.ack);

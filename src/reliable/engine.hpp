@@ -108,6 +108,9 @@ private:
     Datagram frame(const Outgoing& packet, const Header& header, std::size_t slot);
     std::size_t send_fragments(Peer& peer, std::size_t rail, Outgoing& packet, Header header);
     std::size_t send_datagrams(Peer& peer, std::size_t rail, std::span<const Datagram> datagrams);
+    bool send_lone(Peer& peer, RecordHeader record, Bytes payload);
+    void note_batch(Peer& peer, std::size_t rail, const Header& header, std::span<Outgoing* const> offered,
+                    std::size_t taken);
     void note_sent(Peer& peer, std::size_t rail, Outgoing& packet);
     void retry_later(Peer& peer, std::size_t rail);
     bool send_control(Peer& peer, std::size_t rail, Kind kind, Bytes body = {});
@@ -129,6 +132,8 @@ private:
     // ---- acknowledge.cpp: what arrived, and what was lost ----
 
     void acknowledge(Peer& peer, std::size_t rail, const Header& header, Bytes bitmap);
+    bool acknowledge_lone(Peer& peer, const Header& header);
+    void acknowledge_any(Peer& peer, std::size_t rail, const Header& header, Bytes bitmap);
     void note_arrived(Peer& peer, Outgoing& packet);
     void detect_losses(Peer& peer, std::size_t rail);
     static void mark_lost(Flow& flow, Outgoing& packet);

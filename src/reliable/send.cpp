@@ -35,6 +35,7 @@ void Channel::give_back(Handle handle) {
 bool Engine::send(Peer& peer, RecordHeader header, Bytes payload, Departure departure) {
     if (peer.gone()) return true;
     Flow& flow = activate(peer);
+    if (departure == Departure::now && !burst_.active() && send_lone(peer, header, payload)) return true;
     const std::size_t size = sizeof header + payload.size();
     if (size > peer.room_) {
         if (!has_room(peer, Custody::copy)) return false;

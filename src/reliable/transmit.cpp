@@ -128,11 +128,47 @@ std::size_t Engine::pace(Peer& peer, std::size_t rail, std::size_t most) {
     const std::size_t taken = fragmented ? send_fragments(peer, rail, *chosen[0], header)
                                          : send_datagrams(peer, rail, std::span(datagrams_).first(count));
 
+    note_batch(peer, rail, header, std::span(chosen).first(count), taken);
+    if (fragmented) probe_mtu(peer, rail, taken);
+    return taken == count;
+}
+
+// Where latency counts most, a message finds nothing outstanding and nothing to hold it back. It then leaves
+// first, and is queued afterwards. False if that is not the case.
+[[gnu::flatten, gnu::hot]] bool Engine::send_lone(Peer& peer, RecordHeader record, Bytes payload) {
+    SendQueue& queue = peer.flow->queue;
+    if (!queue.packets.empty() || peer.further || !peer.knows_us || payload.size() > peer.max_payload_ ||
+        rails_[0].pacer || peer.flow->lanes[0].throttle.active() || window(peer, 0) <= 2 ||
+        send_pool_.exhausted())
+        return false;
+    queue.make_room();
+    Header header = header_for(peer, 0, Kind::data);
+    header.sequence = peer.oldest;
+    ++header.turn;
+    std::byte* const buffer = send_pool_.take();
+    std::byte* const records = write(buffer, bytes_of(header));
+    copy_bytes(write(records, bytes_of(record)), payload);
+    const auto size = static_cast<std::uint16_t>(sizeof record + payload.size());
+    const Datagram datagram{{buffer, sizeof header + size}, {}, Haste::leads};
+    const std::size_t taken = send_datagrams(peer, 0, {&datagram, 1});
+
+    queue.packets.push_back({buffer, records, Handle::none, size});
+    ++outstanding_;
+    note_batch(peer, 0, header, std::array{&queue.packets.back()}, taken);
+    return true;
+}
+
+// `header` is that of the last packet offered.
+void Engine::note_batch(Peer& peer, std::size_t rail, const Header& header,
+                        std::span<Outgoing* const> offered, std::size_t taken) {
+    Flow& flow = *peer.flow;
+    Lane& lane = flow.lanes[rail];
+    const Path& path = peer.path(rail);
     read_clock();
-    for (std::size_t i = 0; i < taken; ++i) note_sent(peer, rail, *chosen[i]);
+    for (Outgoing* packet : offered.first(taken)) note_sent(peer, rail, *packet);
     if (taken != 0) {
         note_acknowledged(lane, header);
-        if (header.has(flag::wants_ack) && taken == count) lane.since_ack_wanted = 0;
+        if (header.has(flag::wants_ack) && taken == offered.size()) lane.since_ack_wanted = 0;
         lane.window_in_use = 2 * lane.in_flight >= path.window.size();
         lane.throttle.note_sent(now_);
         flow.retry_delay = {};
@@ -142,11 +178,9 @@ std::size_t Engine::pace(Peer& peer, std::size_t rail, std::size_t most) {
             schedule(flow, lane.timeout_at);
         }
     }
-    if (taken != count) retry_later(peer, rail);
-    if (fragmented) probe_mtu(peer, rail, taken);
+    if (taken != offered.size()) retry_later(peer, rail);
     if (taken == 1 && path.turn % turns_per_note == 0) [[unlikely]]
         send_note(peer, rail, rails_[rail].link->note(path.route));
-    return taken == count;
 }
 
 // A packet with a buffer becomes one piece there; a borrowed one gets its headers from scratch space.
@@ -214,7 +248,7 @@ void Engine::note_sent(Peer& peer, std::size_t rail, Outgoing& packet) {
     if (auto& pacer = rails_[rail].pacer) pacer->charge(peer.overhead() + packet.records_size(), now_);
 }
 
-void Engine::retry_later(Peer& peer, std::size_t rail) {
+[[gnu::noinline]] void Engine::retry_later(Peer& peer, std::size_t rail) {
     Flow& flow = *peer.flow;
     flow.retry_delay = std::clamp(2 * flow.retry_delay, least_retry_delay, greatest_retry_delay);
     flow.retry_at = now_ + flow.retry_delay;
@@ -250,7 +284,7 @@ bool Engine::send_ack(Peer& peer, std::size_t rail) {
     return send_control(peer, rail, header, bitmap);
 }
 
-void Engine::send_note(Peer& peer, std::size_t rail, Bytes note) {
+[[gnu::noinline]] void Engine::send_note(Peer& peer, std::size_t rail, Bytes note) {
     if (!note.empty()) send_control(peer, rail, Kind::note, note);
 }
 

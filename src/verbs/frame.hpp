@@ -10,6 +10,7 @@
 // all the fields a constant, which is therefore reached exactly when no byte is wrong.
 #pragma once
 
+#include "base/cpu.hpp"
 #include "base/link.hpp"
 
 #include <atomic>
@@ -24,7 +25,7 @@ inline constexpr std::size_t longest_datagram = 4 * KiB;
 constexpr std::size_t length(std::size_t size) { return (size + 2 * sizeof(Word) - 1) & -sizeof(Word); }
 // What it takes of the ring: whole cache lines.
 constexpr std::uint32_t room(std::size_t size) {
-    return static_cast<std::uint32_t>((length(size) + 63) & ~63U);
+    return static_cast<std::uint32_t>((length(size) + cache_line - 1) & -cache_line);
 }
 
 // The words are summed by halves, so that nothing overflows.
@@ -49,7 +50,7 @@ inline void write(std::byte* frame, const Datagram& datagram) {
 
 // Empty until all of it has come.
 inline Bytes read(std::byte* frame) {
-    // These two keep the loads that follow each from being made before the adapter's stores.
+    // The two acquires keep the loads that follow each from being made before the adapter's stores.
     const Word header = std::atomic_ref(*reinterpret_cast<Word*>(frame)).load(std::memory_order_acquire);
     const std::size_t size = header & 0xffff;
     if (size == 0 || size > longest_datagram || header != header_for(frame, size)) return {};

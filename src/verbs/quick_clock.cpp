@@ -43,7 +43,10 @@ struct Counter {
 } // namespace
 
 Time quick_now() {
-    thread_local Counter counter{};
+    thread_local Counter own{};
+    Counter* place = &own;
+    asm("" : "+r"(place)); // or else each use finds it anew, by a call
+    Counter& counter = *place;
     std::uint64_t cycles = __builtin_ia32_rdtsc() - counter.last.cycles;
     if (cycles > most_cycles_carried || counter.period == 0) [[unlikely]] {
         take_reading(counter);

@@ -128,7 +128,8 @@ void Shortcut::clear() {
         std::byte* const start = inbound() + cleared_ % ring_size;
         // The peer can have changed the size since it was read.
         const std::size_t size = std::min<std::size_t>(load<std::uint16_t>(start), frame::longest_datagram);
-        std::memset(start, 0, frame::length(size));
+        for (std::size_t line = 0; line != frame::room(size); line += cache_line)
+            std::memset(start + line, 0, cache_line);
         cleared_ += std::min(frame::room(size), read_ - cleared_);
     }
     used_ = true;

@@ -65,7 +65,7 @@ private:
     // A frame that starts in a ring is not split at its end, but runs on.
     static constexpr std::size_t ring_extent = ring_size + frame::room(frame::longest_datagram);
     static constexpr std::size_t status_offset = ring_extent;
-    static constexpr std::size_t outbound_offset = status_offset + 64;
+    static constexpr std::size_t outbound_offset = status_offset + cache_line;
 
     // How many writes, and how far into the ring.
     struct Progress {
