@@ -52,7 +52,7 @@ void Helper::run() {
 void Helper::put_off_look() {
     if (brisk_ || on_duty_) return;
     const Time now = Clock::now();
-    if (now - put_off_at_ < look / 2) return;
+    if (now - put_off_at_ < look * 3 / 4) return;
     put_off_at_ = now;
     next_look_.set(look);
     progressed_ = false;

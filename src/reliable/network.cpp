@@ -5,7 +5,7 @@
 namespace tern::reliable {
 namespace {
 
-constexpr Duration tend_interval = 2ms;
+constexpr Duration tend_interval = 5ms;
 constexpr Duration epoch_length = 10ms;
 constexpr Duration first_look = 1ms;
 constexpr std::size_t most_spare_flows = 64;

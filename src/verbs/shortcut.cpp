@@ -6,12 +6,12 @@ namespace {
 // The status is one byte, which cannot arrive in part. It is zero until the other end is open.
 constexpr std::uint8_t present = 0x80;
 constexpr std::uint8_t awake = 0x40;
-constexpr std::uint8_t quarters_cleared = 0x3f;
-constexpr std::uint32_t quarter = Shortcut::ring_size / 4;
+constexpr std::uint8_t halves_cleared = 0x3f;
+constexpr std::uint32_t half = Shortcut::ring_size / 2;
 
-constexpr std::uint32_t depth = 64;
+constexpr std::uint32_t depth = 128;
 constexpr std::uint32_t kept_for_status = 8;
-constexpr std::uint32_t signal_interval = 16;
+constexpr std::uint32_t signal_interval = 48;
 
 // A rank that sleeps between messages would otherwise write its status twice for each.
 constexpr unsigned sends_to_wake = 8;
@@ -74,8 +74,8 @@ std::uint8_t Shortcut::peer_status() const {
 bool Shortcut::has_room(std::uint32_t room) const {
     const std::uint32_t end = posted_.position + room;
     const std::uint8_t status = peer_status();
-    const std::uint32_t quarters_ahead = ((end + quarter - 1) / quarter - status) & quarters_cleared;
-    return (status & awake) != 0 && quarters_ahead <= ring_size / quarter &&
+    const std::uint32_t halves_ahead = ((end + half - 1) / half - status) & halves_cleared;
+    return (status & awake) != 0 && halves_ahead <= ring_size / half &&
            end - finished_.position <= ring_size &&
            posted_.writes - finished_.writes < depth - kept_for_status;
 }
@@ -104,7 +104,7 @@ void Shortcut::post(Bytes bytes, std::size_t offset) {
     request.send_flags = bytes.size() <= pair_.most_inline() ? unsigned{IBV_SEND_INLINE} : 0;
     request.wr.rdma = {peer_ring_ + offset, peer_key_};
     const bool signals = posted_.writes - signalled_.writes >= signal_interval ||
-                         posted_.position - signalled_.position >= quarter;
+                         posted_.position - signalled_.position >= half / 2;
     if (signals) request.send_flags |= IBV_SEND_SIGNALED;
     pair_.post(request);
     if (!signals) return;
@@ -133,12 +133,12 @@ void Shortcut::clear() {
         cleared_ += std::min(frame::room(size), read_ - cleared_);
     }
     used_ = true;
-    if (cleared_ / quarter != before / quarter) report();
+    if (cleared_ / half != before / half) report();
 }
 
 [[gnu::noinline]] void Shortcut::report() {
     const auto status = static_cast<std::uint8_t>(present | (sends_until_awake_ == 0 ? awake : 0) |
-                                                  (cleared_ / quarter & quarters_cleared));
+                                                  (cleared_ / half & halves_cleared));
     if (!open_ || status == reported_ || !pair_.sound() || posted_.writes - finished_.writes == depth) return;
     reported_ = status;
     post(bytes_of(status), status_offset);

@@ -29,7 +29,7 @@ class Shortcut {
 public:
     static constexpr std::uint32_t ring_size = 32 * KiB;
     // With an estimate for the adapter's own queues.
-    static constexpr std::size_t locked_bytes = 112 * KiB;
+    static constexpr std::size_t locked_bytes = 128 * KiB;
 
     // The path is known. This and connect() throw Error.
     Shortcut(Port& port, const Path& path);

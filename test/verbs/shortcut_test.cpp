@@ -113,7 +113,7 @@ TEST(a_full_shortcut_overflows_into_datagrams_in_order) {
             CHECK(two.a.send(sent.back()));
             while (two.a.send(sent.emplace_back(patterned(size, sent.size())), Haste::follows)) {
             }
-            CHECK_GE(sent.size() * verbs::frame::room(size), Shortcut::ring_size * 3 / 4);
+            CHECK_GE(sent.size() * verbs::frame::room(size), Shortcut::ring_size / 2);
             CHECK(two.b.drain() == sent);
             CHECK(!deliver(two.a, two.b, size, Haste::follows));
         }
