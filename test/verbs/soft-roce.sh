@@ -72,6 +72,11 @@ test_hosts_that_differ() {
     says 'TERN_VERBS_GID_INDEX is 1, but .*GID 2 = 198.18.1.2 \(RoCE v2, eth1\)'
 }
 
+test_ranks_first_meet_while_rail_0_is_down() {
+    TERN_DEVICES=rxe1,rxe0 while_changed 'tc qdisc add dev eth2 root netem loss 100%' 'tc qdisc del dev eth2 root' \
+        passes suite --quick ping_pong --expect rail_failovers
+}
+
 # It outlasts the adapter's retries, as the stall of a loaded host can.
 full_test_an_outage_costs_no_copy() {
     TERN_LOG=info start across 2 -x STOP_FILE="$PWD/stop" suite --transport verbs --expect-no zero_copy_fallbacks until_told
