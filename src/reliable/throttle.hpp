@@ -20,14 +20,20 @@ public:
     void note_loss(Duration round_trip) {
         if (senders_ <= 2) return;
         const Duration unhindered = round_trip / CongestionWindow::least;
-        interval_ = std::min(std::max(interval_, unhindered) * 3 / 2, unhindered * senders_ / 2);
+        interval_ = std::min(std::max(interval_, unhindered) * 3 / 2, longest(round_trip));
     }
     void note_arrival(Duration round_trip) {
-        interval_ -= interval_ / 32;
+        // The loss may have come while a computing receiver inflated the round trip. The count of senders
+        // wavers, hence the slack.
+        interval_ = std::min(interval_ - interval_ / 32, 4 * longest(round_trip));
         if (senders_ <= 2 || interval_ <= round_trip / CongestionWindow::least) interval_ = 0ns;
     }
 
 private:
+    [[nodiscard]] Duration longest(Duration round_trip) const {
+        return round_trip / CongestionWindow::least * senders_ / 2;
+    }
+
     Duration interval_{};
     Time ready_at_{};
     std::uint8_t senders_ = 0;
