@@ -44,8 +44,12 @@ public:
     void on_ask(Peer& peer, std::uint32_t need);
     void on_release(Peer& peer, std::uint32_t amount);
 
-    // Several times a second: gives up on recalls that a stopped peer has not answered.
-    void tick() { refuse_askers(); }
+    // Several times a second: serves senders that had asked for more than there could be, and gives up on
+    // recalls that a stopped peer has not answered.
+    void tick() {
+        serve();
+        refuse_askers();
+    }
 
 private:
     struct Ask {

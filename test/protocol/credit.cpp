@@ -102,6 +102,19 @@ TEST(a_refused_sender_is_given_credit_when_memory_is_freed) {
     CHECK(leaves_at_once(1));
 }
 
+TEST(asking_for_more_than_the_cap_does_not_end_eager_sends) {
+    Cluster nodes(2, capped_at(64 * KiB));
+    std::vector<std::byte> buffer(100 * KiB);
+    for (const std::size_t length : {buffer.size(), 30 * KiB}) {
+        const Request& send = nodes[1].send(0, Bytes(buffer).first(length));
+        nodes.settle();
+        CHECK_EQ(send.complete(), length < 64 * KiB);
+        nodes[0].post(1, buffer);
+        nodes.settle();
+        nodes.tick();
+    }
+}
+
 TEST(a_stopped_holder_of_credit_delays_others_by_one_tick_at_most) {
     Cluster nodes(3, capped_at(64 * KiB));
     std::vector<std::byte> buffer(50 * KiB);
