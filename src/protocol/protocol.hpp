@@ -91,7 +91,7 @@ public:
         if (const auto& threshold = local ? context_.settings.rndv_shm : context_.settings.rndv_net)
             return length >= *threshold;
         if (owner == Owner::blocking_call && transport != Transport::verbs) return length >= max_eager;
-        return length >= (local ? shm::Ring::capacity : 128 * KiB);
+        return length >= (local ? shm::Ring::capacity : long_for_network);
     }
 
     // ---- Receiving (receive.cpp) ----
@@ -146,6 +146,7 @@ public:
     }
 
     // The same for whole messages that go, in order, to the oldest receives; it stops at any that needs more.
+    // It completes them all at once, which is why it does not call Requests::complete.
     // `offer(take)` shows `take` the next message, and returns whether there was one and it was taken.
     template <typename Offer>
     bool consume_run(PeerId source, Offer offer) {
@@ -227,6 +228,8 @@ public:
     }
 
 private:
+    static constexpr std::size_t long_for_network = 128 * KiB;
+
     // send.cpp
     bool try_send_whole(Peer& peer, const Outgoing& message, Departure departure) {
         if (observer != nullptr) [[unlikely]]
@@ -282,6 +285,7 @@ private:
     bool send_backlogs();
     bool send_backlog(Backlog& backlog);
     bool send_messages(Backlog& backlog);
+    static bool stays_to_drive(const Peer& peer, const Request& send);
     bool send_streams(Backlog& backlog);
     bool awaits_credit(Peer& peer, std::size_t length);
     bool open(Peer& peer, Request& send);

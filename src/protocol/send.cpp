@@ -61,9 +61,18 @@ bool Protocol::send_messages(Backlog& backlog) {
         Request& send = backlog.messages.front();
         if (send.state.stage == Stage::queued && !open(peer, send)) break;
         if (send.state.stage == Stage::streaming && !stream(peer, send, send.length, Custody::copy)) break;
+        if (stays_to_drive(peer, send)) break;
+        ++activity_;
         end_stream(peer, send);
     }
     return activity_ != before;
+}
+
+// A network's queue takes many windows, and each moves only when somebody reads the last one's ack. A program
+// that returned from a long send and computed would leave that to the helper thread, milliseconds later.
+bool Protocol::stays_to_drive(const Peer& peer, const Request& send) {
+    return send.length >= long_for_network && send.state.owner == Owner::blocking_call &&
+           send.handle == Handle::none && peer.network() != nullptr && peer.network()->has_unsent();
 }
 
 // Each peer gets a window in its turn.
@@ -104,7 +113,6 @@ bool Protocol::open(Peer& peer, Request& send) {
     if (is_short && awaits_credit(peer, send.length)) return false;
     if (send.handle == Handle::none && try_send_whole(peer, message, Departure::at_flush)) {
         send.state.stage = Stage::awaiting;
-        ++activity_;
         return true;
     }
 

@@ -37,6 +37,9 @@ public:
     // Departure::may_hold says.
     void end_isend();
 
+    // Whether any packet still waits to leave for the first time.
+    [[nodiscard]] bool has_unsent() const;
+
     // The bytes that this stream lent are not read again.
     void give_back(Handle handle);
 

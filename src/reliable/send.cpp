@@ -27,6 +27,11 @@ void Channel::end_isend() {
     if (peer.flow) peer.engine.depart(peer, Departure::may_hold);
 }
 
+bool Channel::has_unsent() const {
+    const Peer& peer = static_cast<const Peer&>(*this);
+    return peer.flow && peer.flow->queue.unsent() != 0;
+}
+
 void Channel::give_back(Handle handle) {
     Peer& peer = static_cast<Peer&>(*this);
     if (peer.flow) peer.engine.give_back(peer, handle);

@@ -51,34 +51,57 @@ TEST(malformed_records_are_counted_and_change_nothing) {
     CHECK(succeeded(to_liar) && succeeded(to_other));
 }
 
-TEST(a_send_that_is_reported_done_too_early_is_not_read_again) {
-    const std::array<const char*, 4> options{"TERN_TRANSPORTS=udp", "TERN_DEVICES=lo", "TERN_LOG=none"};
-    Context context(Settings::load(options.data()));
-    Protocol sender(context, {2, true});
-    Protocol receiver(context, {2, true});
-    sender.host_names = receiver.host_names = [](PeerId) { return "here"; };
-    for (Protocol* protocol : {&sender, &receiver})
-        for (Protocol* other : {&sender, &receiver}) protocol->introduce(other->transports().own());
-    const auto poll_until = [&](auto done) {
+struct OverUdp {
+    OverUdp() {
+        sender.host_names = receiver.host_names = [](PeerId) { return "here"; };
+        for (Protocol* protocol : {&sender, &receiver})
+            for (Protocol* other : {&sender, &receiver}) protocol->introduce(other->transports().own());
+    }
+
+    void poll_until(auto done) {
         while (!done()) {
             for (Protocol* protocol : {&receiver, &sender}) {
                 protocol->transports().poll_networks(true);
                 protocol->poll_local();
             }
         }
-    };
+    }
 
+    static constexpr std::array<const char*, 4> options{"TERN_TRANSPORTS=udp", "TERN_DEVICES=lo",
+                                                        "TERN_LOG=none"};
+    Context context{Settings::load(options.data())};
+    Protocol sender{context, {2, true}};
+    Protocol receiver{context, {2, true}};
+};
+
+TEST(a_send_that_is_reported_done_too_early_is_not_read_again) {
+    OverUdp pair;
+    auto& [context, sender, receiver] = pair;
     std::vector<std::byte> out = pattern(1 * MiB, 0);
     std::vector<std::byte> in(out.size());
     const Request& receive = receiver.post(in, {0, TERN_EXACT_TAG, PeerId{0}}, nullptr);
-    const Request& send = sender.send(sender.peer(PeerId{1}), {out, 0, 0}, Assurance::none, nullptr);
-    poll_until([&] { return send.moved == out.size(); });
+    const Request& send =
+        sender.send(sender.peer(PeerId{1}), {out, 0, 0}, Assurance::none, Owner::program, nullptr);
+    pair.poll_until([&] { return send.moved == out.size(); });
     static_cast<RecordSink&>(sender).receive(
         PeerId{1}, RecordHeader::make(RecordKind::done, 0, on_wire(send.handle)), {});
     CHECK(succeeded(send) && !receive.complete());
     std::ranges::fill(out, std::byte{0});
-    poll_until([&] { return receive.complete(); });
+    pair.poll_until([&] { return receive.complete(); });
     CHECK(in == pattern(1 * MiB, 0));
+}
+
+TEST(a_long_blocking_send_lasts_until_its_packets_have_left) {
+    OverUdp pair;
+    const std::vector<std::byte> out = pattern(900 * KiB, 0);
+    std::vector<std::byte> in(out.size());
+    const Request& receive = pair.receiver.post(in, {0, TERN_EXACT_TAG, PeerId{0}}, nullptr);
+    Peer& peer = pair.sender.peer(PeerId{1});
+    const Request& send = pair.sender.send(peer, {out, 0, 0}, Assurance::none, Owner::blocking_call, nullptr);
+    pair.poll_until([&] { return send.complete(); });
+    CHECK(!send.state.rendezvous && !peer.network()->has_unsent());
+    pair.poll_until([&] { return receive.complete(); });
+    CHECK(in == out);
 }
 
 TEST(a_record_cannot_claim_more_than_its_packet_holds) {
