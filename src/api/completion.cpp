@@ -31,7 +31,7 @@ tern_result_t retire_handle(Endpoint& endpoint, tern_request_t*& handle, tern_st
     return TERN_OK;
 }
 
-// Returns the handles from the first that has anything to report.
+// A tight loop for the usual case. Returns the handles from the first that has anything to report.
 std::span<tern_request_t*> retire_successes(Endpoint& endpoint, std::span<tern_request_t*> handles) {
     Requests& requests = endpoint.protocol().requests();
     auto handle = handles.begin();
@@ -200,7 +200,7 @@ tern_result_t tern_detach_then(tern_endpoint_t* handle, tern_request_t** request
                                void* argument) {
     return entered(handle, [&](Endpoint& endpoint) {
         required(callback, "callback");
-        Request& detached = static_cast<Request&>(required(required(request, "request"), "*request"));
+        Request& detached = request_of(required(request, "request"));
         endpoint.protocol().requests().detach(detached, [=, &endpoint](const Request& ended) {
             const tern_status_t status = status_of(ended);
             if (status.result < 0) explain(endpoint, ended);

@@ -149,8 +149,8 @@ constexpr auto brief_record = [](shm::Channel& channel, RecordHeader header, Byt
 
 } // namespace
 
-// These three first try their commonest case, which makes no call and so needs few registers. Anything
-// else, a wrong argument too, goes on to the checked form.
+// These three first try their commonest case, which makes no call and so needs few registers. An isend then
+// tries any short message. Anything else, a wrong argument too, goes on to the checked form.
 
 [[gnu::flatten]] tern_result_t tern_isend(tern_endpoint_t* endpoint, const void* buffer, size_t length,
                                           int destination, uint64_t tag, uint64_t flags, void* context,

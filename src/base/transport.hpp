@@ -7,6 +7,8 @@
 //   size_t try_stream(Handle, Bytes, Custody)            takes as much as there is room for, as pieces;
 //                                                        a network sends the last of them at the flush
 //
+// Beyond that, each channel's header lists the few hints that only it takes.
+//
 // The caller keeps what was not taken, and tries again after the next poll. All of it runs under the
 // endpoint's lock. A sink may send from within any of its calls, but never polls.
 #pragma once

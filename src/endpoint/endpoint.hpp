@@ -105,7 +105,7 @@ public:
     void close();
 
 private:
-    // A program may test seldom, so a test goes on for a while if long messages are moving.
+    // A program may test seldom, so a test goes on for a while if pieces are moving.
     template <typename Ready>
     bool test(Ready& ready) {
         presence_->note_test();
@@ -114,7 +114,7 @@ private:
             const bool progressed = poll();
             if (ready()) return true;
             if (!progressed && polls == 1) patience_.note_fruitless_test();
-            if (activity == protocol_.activity() || polls == polls_per_test) return false;
+            if (activity == protocol_.activity() || polls == polls_per_test || lock_.wanted()) return false;
         }
     }
 
@@ -132,7 +132,7 @@ private:
             if (progressed && ready()) return true;
             if (lock_.wanted() || (hub != nullptr && hub->is_calling())) [[unlikely]]
                 break;
-            if (hub != nullptr) progressed ? hub->fall_behind() : hub->anticipate();
+            if (hub != nullptr) progressed ? hub->outlook().fall_behind() : hub->outlook().anticipate();
             if (!progressed) relax();
         }
         return false;

@@ -33,7 +33,7 @@ public:
     BulkMover* mover_of(Transport transport);
     void watch(PeerId peer, Transport transport);
 
-    // Everything but the networks, and so without a system call.
+    // Everything but the networks. An idle poll makes no system call.
     template <typename Sink>
     bool poll_local(Sink& sink) {
         bool progressed = hub_ && hub_->poll(sink);

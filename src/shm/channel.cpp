@@ -37,7 +37,8 @@ void append(Inbox& inbox, RecordKind kind, std::uint32_t data, std::uint64_t tag
 
 std::size_t Channel::try_stream(Handle handle, Bytes bytes, Custody custody) {
     // The core has the peer's pieces to copy meanwhile, and each brings a tray.
-    const bool waits_for_trays = custody == Custody::borrow && inflows_ != 0 && ring_ != nullptr;
+    const bool waits_for_trays =
+        custody == Custody::borrow && inflows_ != 0 && ring_ != nullptr && sends_by_ring_;
     std::size_t sent = 0;
     while (sent < bytes.size()) {
         const Bytes piece = bytes.subspan(sent, std::min(bytes.size() - sent, max_payload()));

@@ -47,7 +47,7 @@ public:
 
     std::size_t try_stream(Handle handle, Bytes bytes, Custody custody);
 
-    // A rendezvous from the peer has been accepted, or has arrived. Meanwhile trays keep coming.
+    // A rendezvous from the peer has been accepted, or has arrived.
     void begin_inflow() { ++inflows_; }
     void end_inflow() { --inflows_; }
 
@@ -64,6 +64,7 @@ public:
 
 private:
     friend class Hub;
+    friend struct Feed;
 
     // Nothing orders this load with the record's store, so a peer that is just falling asleep can be
     // missed. Its first naps are short for that reason.

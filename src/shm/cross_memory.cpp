@@ -15,7 +15,7 @@ constexpr Duration grace = 10us;
 bool CrossMemory::fetch(PeerId peer, const Fetch& fetch) {
     Channel& channel = hub_.channel(peer);
     if (denied_ || channel.process() == 0) return false;
-    reads_.push_back({peer, &channel, fetch, Clock::now() + grace, channel.segment()->presence.glance()});
+    reads_.push_back({peer, &channel, fetch, Clock::now(), channel.segment()->presence.glance()});
     return true;
 }
 
@@ -27,9 +27,10 @@ bool CrossMemory::poll(Time now) {
     while (!reads_.empty()) {
         Read& read = reads_.front();
         const Presence& sender = read.channel->segment()->presence;
-        const bool by_ring = sender.attends(read.sender_at_start);
-        if (!by_ring && now < read.not_before) break;
-        read.sender_at_start = sender.glance();
+        // Tests that are far apart are no loop.
+        if (now - read.offered_at > 4 * grace) read.glance = sender.glance();
+        const bool by_ring = sender.attends(read.glance);
+        if (!by_ring && now < read.offered_at + grace) break;
         if (!by_ring && read_window(read) && read.moved < read.fetch.destination.size()) break;
 
         const Read over = read;

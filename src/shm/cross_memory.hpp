@@ -25,8 +25,8 @@ private:
         PeerId peer;
         Channel* channel;
         Fetch fetch;
-        Time not_before;
-        Presence::Glance sender_at_start;
+        Time offered_at;
+        Presence::Glance glance;
         std::size_t moved = 0;
     };
 

@@ -117,7 +117,7 @@ bool Hub::obey(Channel& channel, RecordHeader header, Bytes payload) {
     return true;
 }
 
-Hub::Feed& Hub::feed_of(const Channel& channel) {
+Feed& Hub::feed_of(const Channel& channel) {
     return *std::ranges::find(feeds_, &channel, &Feed::channel);
 }
 
@@ -142,7 +142,7 @@ void Hub::close_feeds() {
         auto& ring = static_cast<Segment::PrivateRing&>(feed->reader.ring());
         feed->channel->sends_by_ring_ = false;
         feed = feeds_.erase(feed);
-        awaited_ = {};
+        outlook_ = {};
         discard(ring);
         segment().inbox.rings_taken &= ~(1U << (&ring - segment().rings.data()));
     }

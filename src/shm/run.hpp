@@ -20,7 +20,7 @@ public:
     // `word` is that of the reader's next record. The run ends before `stop`, the next lap, or the record
     // that the reply line holds.
     Run(const RingReader& reader, const ReplyPort& reply, std::uint32_t word, Position stop)
-        : reply_(reply.watch()), start_(reader.ring().at(reader.head())), place_(start_),
+        : reply_(reply.watch(reader.head())), start_(reader.ring().at(reader.head())), place_(start_),
           end_(start_ + (std::min({stop, Ring::next_lap(reader.head()), reply_.precedes}) - reader.head())),
           step_(Stem::is_brief(word) ? Ring::slot : Ring::record_end(0, RecordHeader{word, 0, 0}.length())),
           word_(word) {}

@@ -69,7 +69,7 @@ TEST(old_payload_never_passes_for_a_record) {
     CHECK_GT(reader.head(), 20 * Ring::capacity);
 }
 
-TEST(clearing_the_way_spares_unread_records_and_makes_none) {
+TEST(clearing_the_way_spares_unread_records) {
     const auto ring = std::make_unique<Ring>();
     RingWriter writer;
     RingReader reader(*ring);
@@ -79,6 +79,18 @@ TEST(clearing_the_way_spares_unread_records_and_makes_none) {
         writer.clear_the_way(*ring);
         if (random() % 16 != 0) continue;
         while (taken < written) read(reader, taken++);
+    }
+}
+
+// After a header alone, the writer leaves the next flag as it finds it.
+TEST(clearing_the_way_makes_no_record) {
+    const auto ring = std::make_unique<Ring>();
+    RingWriter writer;
+    RingReader reader(*ring);
+    for (std::uint64_t number = 0; number < records; ++number) {
+        if (number % 1000 == 0) writer.clear_the_way(*ring);
+        CHECK(writer.try_write(*ring, header_of(number, 0), {}));
+        reader.skip(Ring::slot);
         CHECK(is_empty(reader));
     }
 }
@@ -125,6 +137,24 @@ TEST(a_header_cannot_lead_the_reader_out_of_the_ring) {
              Ring::max_payload);
 }
 
+TEST(the_line_rests_after_messages_have_crossed) {
+    ReplyLine line{};
+    std::array ports{ReplyPort(line, true), ReplyPort(line, false)};
+    // Side 1 has written its ring this far.
+    constexpr Position tail = 5 * Ring::slot;
+    const auto refusals_after_reading = [&](Position head) {
+        ports[0].note_read(head);
+        CHECK(ports[0].try_write(header_of(0, 0), {}, 0));
+        ports[1].pop(tail);
+        int refusals = 0;
+        while (!ports[1].try_write(header_of(0, 0), {}, tail)) ++refusals;
+        ports[0].pop(0);
+        return refusals;
+    };
+    CHECK_GT(refusals_after_reading(tail - Ring::slot), 0);
+    CHECK_EQ(refusals_after_reading(tail), 0);
+}
+
 // Each side sends by the line when it has the turn, else by its ring. ThreadSanitizer checks the orders.
 TEST(ring_and_line_keep_one_order_between_threads) {
     const auto rings = std::make_unique<std::array<Ring, 2>>();
@@ -148,7 +178,8 @@ TEST(ring_and_line_keep_one_order_between_threads) {
             const Record record = in_line ? port.front(word) : reader.front(word);
             wrong += is_record(record, taken, length_of(taken)) ? 0 : 1;
             by_line += in_line ? 1 : 0;
-            in_line ? port.pop() : void(reader.pop(record));
+            in_line ? port.pop(writer.tail()) : void(reader.pop(record));
+            port.note_read(reader.head());
             ++taken;
         }
     };

@@ -13,6 +13,35 @@ struct Message {
     const Request* receive;
 };
 
+TEST(a_run_ends_at_another_length_and_at_the_reply_lines_record) {
+    using namespace tern::shm;
+    const auto ring = std::make_unique<Ring>();
+    ReplyLine line{};
+    ReplyPort writers(line, true);
+    const ReplyPort readers(line, false);
+    RingWriter writer;
+    RingReader reader(*ring);
+    const auto write = [&](int count, std::size_t length) {
+        while (count-- != 0)
+            writer.try_write(*ring, RecordHeader::make(RecordKind::message, length), pattern(length, 0));
+    };
+    const auto run_length = [&] {
+        std::uint32_t word = 0;
+        CHECK(reader.peek(word) && Run::may_start_with(word));
+        Run run(reader, readers, word, Ring::capacity);
+        int count = 0;
+        while (run.offer([](const std::byte*) { return true; })) ++count;
+        reader.skip(run.footprint());
+        return count;
+    };
+    write(5, 100);
+    write(3, 20);
+    CHECK(writers.try_write(RecordHeader::make(RecordKind::message, 0), {}, writer.tail()));
+    write(4, 20);
+    CHECK_EQ(run_length(), 5);
+    CHECK_EQ(run_length(), 3);
+}
+
 // Bursts of one length, broken by all that ends a run: the reply line, another length, a tag that passes a
 // receive by, a short buffer, and the end of a lap.
 TEST(a_run_delivers_what_single_records_would) {
