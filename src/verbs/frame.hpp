@@ -31,6 +31,7 @@ constexpr std::uint32_t room(std::size_t size) {
 // The words are summed by halves, so that nothing overflows.
 inline Word header_for(const std::byte* frame, std::size_t size) {
     Word sum = size;
+#pragma GCC unroll 8
     for (std::size_t offset = sizeof(Word); offset != length(size); offset += sizeof(Word)) {
         const auto word = load<Word>(frame + offset);
         sum += (word >> 32) + static_cast<std::uint32_t>(word);

@@ -80,8 +80,7 @@ Route Rail::route(const Contact& contact) {
 std::size_t Rail::send(RouteId route, std::span<const Datagram> datagrams) {
     if (!port_.up()) [[unlikely]]
         return datagrams.size();
-    if (Shortcut* shortcut = shortcuts_->on(route); shortcut != nullptr && shortcut->take(datagrams))
-        return 1;
+    if (shortcuts_->send(route, datagrams)) return 1;
 
     const auto [path, queue_pair] = routes_[static_cast<std::size_t>(route)];
     if (path->ready == nullptr) [[unlikely]] {

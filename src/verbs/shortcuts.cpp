@@ -72,6 +72,7 @@ void Shortcuts::close(RouteId route) {
     const auto entry = std::ranges::find(entries_, route, &Entry::route);
     closed_.push_back(std::move(entry->shortcut));
     entries_.erase(entry);
+    lingers_left_ = 0;
 }
 
 void Shortcuts::rest(std::string_view cause) {

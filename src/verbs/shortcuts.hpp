@@ -12,11 +12,13 @@ class Shortcuts {
 public:
     Shortcuts(Port& port, std::size_t most) : port_(port), most_(most) {}
 
-    // Null if it has none.
-    [[nodiscard]] Shortcut* on(RouteId route) const {
-        for (const Entry& entry : entries_)
-            if (entry.route == route) return entry.shortcut.get();
-        return nullptr;
+    // Sees every batch, and says whether it has sent this one.
+    bool send(RouteId route, std::span<const Datagram> datagrams) {
+        Shortcut* const shortcut = on(route);
+        if (shortcut == nullptr || !shortcut->take(datagrams)) return false;
+        awaited_ = shortcut;
+        lingers_left_ = most_lingers;
+        return true;
     }
 
     // As Link has them. The path is known.
@@ -28,6 +30,7 @@ public:
         arrived_.clear();
         closed_.clear();
         for (const Entry& entry : entries_) entry.shortcut->receive(arrived_);
+        if (lingers_left_ != 0) linger();
         return arrived_;
     }
 
@@ -35,11 +38,29 @@ public:
     void doze();
 
 private:
+    static constexpr unsigned most_lingers = 16;
+    static constexpr unsigned looks_per_linger = 64;
+
     struct Entry {
         RouteId route;
         Time last_use;
         std::unique_ptr<Shortcut> shortcut;
     };
+
+    // Null if it has none.
+    [[nodiscard]] Shortcut* on(RouteId route) const {
+        for (const Entry& entry : entries_)
+            if (entry.route == route) return entry.shortcut.get();
+        return nullptr;
+    }
+
+    // An answer is likeliest from the peer last written to, and a look at its ring costs a small part of a
+    // poll.
+    void linger() {
+        for (unsigned looks = 0; looks != looks_per_linger && arrived_.empty(); ++looks)
+            awaited_->receive(arrived_);
+        lingers_left_ = arrived_.empty() ? lingers_left_ - 1 : 0;
+    }
 
     Shortcut* make(RouteId route, const Path& path);
     void close(RouteId route);
@@ -50,6 +71,8 @@ private:
     std::vector<Entry> entries_;
     std::vector<std::unique_ptr<Shortcut>> closed_; // what they received may still be being read
     std::vector<Bytes> arrived_;
+    Shortcut* awaited_ = nullptr;
+    unsigned lingers_left_ = 0;
     Time now_ = Clock::now(); // as of the last tend()
     Time resting_until_;
 };
