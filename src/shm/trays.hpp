@@ -13,7 +13,7 @@
 namespace tern::shm {
 
 struct Trays {
-    static constexpr std::uint32_t count = 8;
+    static constexpr std::uint32_t count = 16;
     // Up to this length a reader polls the ring's lines as they are written, which is as fast.
     static constexpr std::size_t longest_for_ring = 2 * KiB;
 
