@@ -445,6 +445,7 @@ public:
     Batch(const Batch&) = delete;
     Batch& operator=(const Batch&) = delete;
     ~Batch() {
+        if (count() == 0) return; // and the endpoint may be closed
         if (std::uncaught_exceptions() > 0)
             for (tern_request_t* handle : std::span(handles_.data(), next_)) tern_cancel(endpoint_, handle);
         tern_wait_all(endpoint_, count(), handles_.data(), nullptr);

@@ -243,6 +243,13 @@ TEST(cxx_a_batch_is_reusable_and_ends_its_requests) {
     CHECK(values == numbers);
 }
 
+TEST(cxx_an_empty_batch_may_outlive_its_endpoint) {
+    auto endpoint = tern::Endpoint::open({"TERN_TRANSPORTS=shm"});
+    const tern::Batch batch(endpoint);
+    endpoint.close();
+    CHECK(endpoint.get() == nullptr);
+}
+
 TEST(cxx_requests_of_two_endpoints_are_not_waited_for_together) {
     Two two;
     int value = 0;
