@@ -108,12 +108,14 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry* error, std::uint64_t /*flag
         cause_ = tern_result_name(failed.result);
     }
     if (error->err_data_size == 0 || error->err_data == nullptr) {
+        // The size stays 0, or a caller that reuses its entry would seem to offer this as its own buffer.
         error->err_data = cause_.data();
+        error->err_data_size = 0;
     } else {
         cause_.resize(std::min(cause_.size(), error->err_data_size - 1));
         std::memcpy(error->err_data, cause_.c_str(), cause_.size() + 1);
+        error->err_data_size = cause_.size() + 1;
     }
-    error->err_data_size = cause_.size() + 1;
     completions_.pop_front();
     return 1;
 }

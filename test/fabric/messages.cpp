@@ -295,6 +295,14 @@ PATH_TEST(a_peer_that_dies_fails_receives_and_is_named) {
     fi_cq_err_entry error{.err_data = start.data(), .err_data_size = start.size()};
     CHECK_EQ(fi_cq_readerr(node.receives.queue.get(), &error, 0), 1);
     CHECK(error.err == FI_ECONNRESET && start.data() == std::string_view("address 1"));
+
+    error = {};
+    for (int reuse = 0; reuse < 2; ++reuse) {
+        CHECK_EQ(node.receive(none, 1, 1, FI_PEEK, &none), 0);
+        CHECK_EQ(fi_cq_readerr(node.receives.queue.get(), &error, 0), 1);
+        CHECK_EQ(error.err_data_size, 0);
+        CHECK_CONTAINS(static_cast<const char*>(error.err_data), "address 1: rank 1 ");
+    }
 }
 
 static void set_least_free_space(const Node& node, std::size_t bytes) {
