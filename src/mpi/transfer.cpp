@@ -26,9 +26,10 @@ void receive_any(const Buffer& to, const Source& from, Outcome& outcome) {
     if (brought_data(outcome)) image.store(outcome.length);
 }
 
+// An error is left for the full send to report, after the receive that goes with it.
 bool sends_at_once(const Buffer& from, const Destination& to) {
-    return check(tern_isend(endpoint, from.data, from.bytes, to.peer, to.tag, to.flags | TERN_SEND_TRY,
-                            nullptr, nullptr)) == TERN_OK;
+    return tern_isend(endpoint, from.data, from.bytes, to.peer, to.tag, to.flags | TERN_SEND_TRY, nullptr,
+                      nullptr) == TERN_OK;
 }
 
 // It runs before any later message can tell the program that a scattered buffer has been filled.
