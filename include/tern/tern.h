@@ -194,8 +194,9 @@ tern_result_t tern_cancel(tern_endpoint_t* endpoint, tern_request_t* request);
 /* Gives up the handle. The operation goes on, and closing the endpoint waits for such a send. */
 tern_result_t tern_detach(tern_endpoint_t* endpoint, tern_request_t** request);
 
-/* The same, and calls `callback` once when the operation ends: at once, later in any thread, or with
- * TERN_CANCELLED when the endpoint is freed. It may call only tern_error_message and tern_abort. */
+/* The same for a request that is not NULL, and calls `callback` once when the operation ends: at once, later
+ * in any thread, or with TERN_CANCELLED when the endpoint is freed. It may call only tern_error_message and
+ * tern_abort. */
 typedef void (*tern_callback_t)(void* argument, const tern_status_t* status);
 tern_result_t tern_detach_then(tern_endpoint_t* endpoint, tern_request_t** request, tern_callback_t callback,
                                void* argument);

@@ -165,7 +165,7 @@ private:
 } // namespace
 
 Board* Board::of(const Comm& comm, const Team& team) {
-    if (!comm.board) comm.board = set_up(comm, team);
+    if (!comm.board) comm.board = set_up(comm, team.at_board());
     return comm.board->get();
 }
 
@@ -176,7 +176,8 @@ Board::~Board() {
     --boards;
 }
 
-void Board::broadcast(const Team& team, const Buffer& data, int root) {
+void Board::broadcast(const Team& callers, const Buffer& data, int root) {
+    const Team team = callers.at_board();
     const std::size_t piece = team.crowded ? crowded_broadcast_piece : broadcast_piece;
     for (std::size_t done = 0; done < data.bytes; done += piece) {
         std::byte* const half = next_half();
@@ -186,7 +187,8 @@ void Board::broadcast(const Team& team, const Buffer& data, int root) {
     }
 }
 
-void Board::allgather(const Team& team, const Blocks& blocks) {
+void Board::allgather(const Team& callers, const Blocks& blocks) {
+    const Team team = callers.at_board();
     std::size_t longest = 0;
     for (int rank = 0; rank < team.size; ++rank) longest = std::max(longest, blocks.range(rank).bytes);
     const std::size_t piece = piece_of(longest, std::min(allgather_piece, half_bytes() / team.size));
@@ -207,7 +209,8 @@ void Board::allgather(const Team& team, const Blocks& blocks) {
 // A pair swaps its two cells each time that it uses a half, so that a rank writes where it last read, and
 // finds those lines in its own cache. Nobody else reads them, so a round that repeats the one before can even
 // stay in its half.
-void Board::alltoall(const Team& team, const Blocks& out, const Blocks& in) {
+void Board::alltoall(const Team& callers, const Blocks& out, const Blocks& in) {
+    const Team team = callers.at_board();
     const std::size_t each = in.range(0).bytes;
     const std::size_t piece = piece_of(each, half_bytes() / team.size);
     const int steps = static_cast<int>(half_bytes() / team.size / piece);
@@ -237,8 +240,9 @@ void Board::alltoall(const Team& team, const Blocks& out, const Blocks& in) {
     }
 }
 
-void Board::reduce(const Team& team, const Operation& operation, const void* input, MPI_Count total,
+void Board::reduce(const Team& callers, const Operation& operation, const void* input, MPI_Count total,
                    void* result, Range wanted) {
+    const Team team = callers.at_board();
     const MPI_Count room =
         static_cast<MPI_Count>(std::min(reduction_share * team.size, reduction_piece_max)) /
         operation.type().extent();

@@ -22,13 +22,13 @@ public:
     ~Board();
 
     // Every buffer is contiguous.
-    void broadcast(const Team& team, const Buffer& data, int root);
-    void allgather(const Team& team, const Blocks& blocks);
-    void alltoall(const Team& team, const Blocks& out, const Blocks& in);
+    void broadcast(const Team& callers, const Buffer& data, int root);
+    void allgather(const Team& callers, const Blocks& blocks);
+    void alltoall(const Team& callers, const Blocks& out, const Blocks& in);
 
     // For a predefined operation, and two ranks or more. Of the `total` elements, this rank gets those that
     // it has `wanted`.
-    void reduce(const Team& team, const Operation& operation, const void* input, MPI_Count total,
+    void reduce(const Team& callers, const Operation& operation, const void* input, MPI_Count total,
                 void* result, Range wanted);
 
 private:

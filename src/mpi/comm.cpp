@@ -92,9 +92,13 @@ void open_communicators() {
 }
 
 void close_communicators() {
-    world.set_live(false);
-    self.set_live(false);
-    for (auto& [context, comm] : created) comm.set_live(false);
+    const auto close = [](Comm& comm) {
+        comm.set_live(false);
+        comm.board.reset();
+    };
+    close(world);
+    close(self);
+    for (auto& [context, comm] : created) close(comm);
 }
 
 Member new_member() {

@@ -45,6 +45,13 @@ public:
         return {comm.sides->all, comm.rank + (comm.sides->is_first ? 0 : comm.size), call};
     }
 
+    // With a tag of its own, so that ranks whose lengths disagree about the board do not mix up their data.
+    [[nodiscard]] Team at_board() const {
+        Team team = *this;
+        team.tag_ |= 1U << 16;
+        return team;
+    }
+
     // The rank that is `distance` further round the ring, for a distance between -size and size.
     [[nodiscard]] int after(int start, MPI_Count distance) const {
         const MPI_Count position = start + distance;
