@@ -97,5 +97,6 @@ tidy = clang-tidy --quiet $(srcdir)/$* -- $(DEFS) -I. $(AM_CPPFLAGS) $(tidy_flag
 %.tidy: $(BUILT_SOURCES)
 	$(tidy) $(if $(filter %.c,$*),$(AM_CFLAGS),$(AM_CXXFLAGS))
 
-# Compiles the libraries and ternrun, and links nothing.
-objects: $(libcore_la_OBJECTS) $(ternrun_OBJECTS)
+# Compiles the libraries and the commands, and links nothing.
+objects: $(libcore_la_OBJECTS) $(libmpi_abi_la_OBJECTS) $(src_fabric_libtern_fi_la_OBJECTS) $(ternrun_OBJECTS) \
+    $(tern_info_OBJECTS) $(tern_perf_OBJECTS)
