@@ -87,7 +87,7 @@ void Engine::check_rails(Peer& peer) {
 }
 
 void Engine::look_up_rails(Peer& peer) {
-    if (!find_rails) return;
+    if (!find_rails || std::exchange(peer.further->looked_up, true)) return;
     const std::vector<std::byte> published = find_rails(peer.id);
     Bytes rest = published;
     if (const auto list = take<RailList>(rest)) learn_rails(peer, *list);

@@ -58,6 +58,7 @@ struct Flow {
 struct FurtherRails {
     std::array<Path, most_rails - 1> paths;
     Time check_at = Time::min(); // when traffic next prompts a probe of the rails that are out of use
+    bool looked_up = false;      // the launcher has been asked for them, which may take a trip to its server
 };
 
 struct Peer : Channel {

@@ -48,6 +48,11 @@ BulkReceiver::Source* BulkReceiver::source_for(PeerId peer) {
     return &sources_.emplace(peer, Source{peer, by_rc, std::vector<Lane>(rails_.size())}).first->second;
 }
 
+// With several rails, a sender confirms each write by reading.
+unsigned BulkReceiver::senders_access() const {
+    return IBV_ACCESS_REMOTE_WRITE | (rails_.size() > 1 ? read_remotely : 0);
+}
+
 std::size_t BulkReceiver::shortest_transfer() const {
     return std::min(shortest_worthwhile, context_.settings.rndv_net.value_or(shortest_worthwhile));
 }
@@ -123,7 +128,8 @@ bool BulkReceiver::open_window_on(std::size_t rail, Source& source, Transfer& tr
         gap.first(std::min({gap.size(), share, context_.settings.rndv_window, pinning_budget_ / 2,
                             source.by_rc ? window.connection->longest : most_chunks * chunk_size}));
     if (pinned_ + window.bytes.size() > pinning_budget_ && source.busy()) return false;
-    window.region = registry_.cover(rail, window.bytes, source.by_rc ? write_remotely : write_locally);
+    window.region =
+        registry_.cover(rail, window.bytes, source.by_rc ? write_locally | senders_access() : write_locally);
     if (!window.region) return false;
 
     if (source.by_rc)
@@ -168,8 +174,8 @@ bool BulkReceiver::connected(PeerId peer, const Handshake& theirs) {
     Outcome outcome = theirs.outcome;
     try {
         if (outcome == Outcome::done) {
-            const auto terms =
-                inlets_[theirs.rail].connections.establish(*connection, theirs, IBV_ACCESS_REMOTE_WRITE);
+            const auto terms = inlets_[theirs.rail].connections.establish(*connection, theirs,
+                                                                          senders_access(), rails_.size());
             if (!terms) outcome = Outcome::busy;
             if (terms && terms->mtu != theirs.mtu)
                 fail(TERN_ERR_UNREACHABLE, "the two ends find different MTUs");
@@ -204,10 +210,11 @@ void BulkReceiver::ask(Windows::iterator entry) {
     const Fetch& fetch = window.transfer->fetch;
     ScatterRequest record{{static_cast<std::uint64_t>(window.bytes.data() - fetch.destination.data()), 0,
                            static_cast<std::uint32_t>(window.bytes.size()), 0, fetch.send,
-                           static_cast<std::uint32_t>(window.rail)}};
+                           static_cast<std::uint16_t>(window.rail)}};
     if (window.landing == nullptr) {
         record.request.target = reinterpret_cast<std::uintptr_t>(window.bytes.data());
         record.request.key = window.region->rkey;
+        record.request.readable = (senders_access() & read_remotely) != 0 ? 1 : 0;
     } else {
         try {
             record.scatter = window.landing->start_round();

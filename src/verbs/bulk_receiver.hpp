@@ -87,6 +87,7 @@ private:
         std::size_t moved;
     };
 
+    [[nodiscard]] unsigned senders_access() const;
     Source* source_for(PeerId peer);
     void advance(Source& source);
     bool open_window(Source& source, Transfer& transfer);

@@ -11,9 +11,11 @@ namespace {
 constexpr std::uint32_t most_jobs_posted = 16;
 // A loan counts as posted, but lasts as long as its receiver takes.
 constexpr std::ptrdiff_t most_loans = 4;
+// A write, and the read that confirms it.
+constexpr std::uint32_t most_rdma_in_flight = 2 * most_jobs_posted;
 constexpr std::uint32_t most_datagrams_in_flight = 2 * most_chunks;
 // Twice the work in flight, since a reset may leave its completions behind until the next poll.
-constexpr std::size_t completion_entries = std::size_t{2} * (most_jobs_posted + most_datagrams_in_flight);
+constexpr std::size_t completion_entries = std::size_t{2} * (most_rdma_in_flight + most_datagrams_in_flight);
 
 bool fits(const Scatter& scatter, std::size_t length) {
     if (scatter.chunk_size == 0 || scatter.wanted.size() == 0) return false;
@@ -25,7 +27,7 @@ bool fits(const Scatter& scatter, std::size_t length) {
 
 } // namespace
 
-BulkSender::Outlet::Outlet(Rail& rail) : connections(rail, completion_entries, most_jobs_posted) {}
+BulkSender::Outlet::Outlet(Rail& rail) : connections(rail, completion_entries, most_rdma_in_flight) {}
 
 BulkSender::BulkSender(std::span<Rail* const> rails, Registry& registry, BulkClient& client)
     : rails_(rails), registry_(registry), client_(client) {
@@ -43,14 +45,16 @@ Outcome BulkSender::accept(PeerId peer, const Handshake& theirs, Handshake& ours
     const Port& port = rails_[theirs.rail]->port();
     if (!port.up() || !port.offers_rc()) return Outcome::broken;
 
-    ConnectionPool& pool = outlets_[theirs.rail].connections;
+    Outlet& outlet = outlets_[theirs.rail];
+    ConnectionPool& pool = outlet.connections;
     Connection* connection = nullptr;
     Outcome outcome = Outcome::busy;
     try {
+        if (rails_.size() > 1 && !outlet.sink) outlet.sink.emplace(port, 1);
         connection = pool.claim(peer);
         if (connection == nullptr) return Outcome::busy;
         connection->first_packet = theirs.first_packet & 0xffffffU;
-        if (const auto terms = pool.establish(*connection, theirs, IBV_ACCESS_REMOTE_READ)) {
+        if (const auto terms = pool.establish(*connection, theirs, IBV_ACCESS_REMOTE_READ, rails_.size())) {
             ours = pool.offer(*connection, theirs.rail);
             ours.mtu = static_cast<std::uint8_t>(terms->mtu);
             ours.migrates = static_cast<std::uint8_t>(terms->migrates);
@@ -187,8 +191,12 @@ bool BulkSender::reap(Outlet& outlet) {
     return any;
 }
 
-// A job waits only for jobs that are posted, and those end in a completion, on their return, or with
-// their port or peer.
+bool BulkSender::has_loan(PeerId peer) const {
+    return std::ranges::any_of(jobs_, [&](const Job& job) { return job.lent && job.peer == peer; });
+}
+
+// A job waits for those that are posted, which end in a completion or with their port. A loan lasts as long
+// as its receiver likes, so only that receiver's jobs wait for it.
 void BulkSender::start_waiting_jobs() {
     for (auto job = jobs_.begin(); job != jobs_.end() && jobs_posted_ < most_jobs_posted;) {
         if (job->posted_on != nullptr) {
@@ -206,8 +214,8 @@ void BulkSender::start_waiting_jobs() {
         }
         job->region = registry_.cover(job->request.rail, job->source, read_locally);
         if (!job->region) {
-            if (jobs_posted_ != 0) return;
-            job = finish(job, {Outcome::no_memory});
+            if (std::cmp_greater(jobs_posted_, std::ranges::count(jobs_, true, &Job::lent))) return;
+            job = has_loan(job->peer) ? std::next(job) : finish(job, {Outcome::no_memory});
             continue;
         }
         job->posted_on = &pair;
@@ -222,6 +230,8 @@ void BulkSender::start_waiting_jobs() {
     }
 }
 
+// A write completes once the other adapter has it, which may be before it is in memory, and a reply on
+// another rail could overtake it there. A read is answered only after the writes before it are in place.
 void BulkSender::post_write(Job& job) {
     ibv_sge source = segment(job.source.data(), job.source.size(), job.region->lkey);
     ibv_send_wr write{.wr_id = job.number,
@@ -231,6 +241,16 @@ void BulkSender::post_write(Job& job) {
                       .send_flags = IBV_SEND_SIGNALED};
     write.wr.rdma = {job.request.target, job.request.key};
     job.completions_due = 1;
+    const std::optional<PinnedPages>& sink = outlets_[job.request.rail].sink;
+    if (!sink || job.request.readable == 0) return job.posted_on->post(write);
+
+    ibv_sge last_byte = segment(sink->data(), 1, sink->key());
+    ibv_send_wr read = write;
+    read.sg_list = &last_byte;
+    read.opcode = IBV_WR_RDMA_READ;
+    read.wr.rdma.remote_addr += job.source.size() - 1;
+    write.send_flags = 0;
+    write.next = &read;
     job.posted_on->post(write);
 }
 

@@ -32,6 +32,7 @@ private:
     struct Outlet {
         explicit Outlet(Rail& rail);
 
+        std::optional<PinnedPages> sink; // with several rails, for the reads that confirm writes
         ConnectionPool connections;
         std::optional<QueuePair> datagrams;
         std::size_t datagrams_in_flight = 0;
@@ -62,6 +63,7 @@ private:
     bool advance();
     bool reap(Outlet& outlet);
     void start_waiting_jobs();
+    [[nodiscard]] bool has_loan(PeerId peer) const;
     void post_write(Job& job);
     void post_chunks(Job& job);
     Jobs::iterator finish(Jobs::iterator job, Reply reply);

@@ -49,7 +49,8 @@ struct Request {
     std::uint32_t length;
     std::uint32_t key; // RC: the window's remote key; UD: the queue key
     Handle send;
-    std::uint32_t rail;
+    std::uint16_t rail;
+    std::uint16_t readable; // RC: 1 if the key also lets the sender read, to confirm its write
 };
 
 inline constexpr std::size_t most_chunks = 256;

@@ -61,8 +61,8 @@ Handshake ConnectionPool::offer(const Connection& connection, std::uint32_t rail
             static_cast<std::uint8_t>(can_migrate(port))};
 }
 
-std::optional<Terms> ConnectionPool::establish(Connection& connection, const Handshake& peer,
-                                               unsigned access) const {
+std::optional<Terms> ConnectionPool::establish(Connection& connection, const Handshake& peer, unsigned access,
+                                               std::size_t rails) const {
     if (peer.mtu < IBV_MTU_256 || peer.longest == 0) fail(TERN_ERR_UNREACHABLE, "the handshake is malformed");
     Path& path = rail_.paths().to(peer.contact);
     const Readiness readiness = rail_.paths().resolve(path);
@@ -74,7 +74,8 @@ std::optional<Terms> ConnectionPool::establish(Connection& connection, const Han
                       static_cast<ibv_mtu>(std::min<unsigned>(path.mtu, peer.mtu)),
                       peer.ack_delay,
                       peer.migrates != 0 && can_migrate(rail_.port()) && path.alternate,
-                      access};
+                      access,
+                      rails > 1};
     connection.pair.connect(path, terms);
     connection.longest = std::min(peer.longest, rail_.port().tables().attributes.max_msg_sz);
     return terms;

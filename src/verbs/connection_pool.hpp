@@ -53,7 +53,8 @@ public:
     [[nodiscard]] Handshake offer(const Connection& connection, std::uint32_t rail) const;
     // Connects to the peer's half, and gives the terms; nothing while the path is not known.
     // Throws Error if the two cannot be connected.
-    std::optional<Terms> establish(Connection& connection, const Handshake& peer, unsigned access) const;
+    std::optional<Terms> establish(Connection& connection, const Handshake& peer, unsigned access,
+                                   std::size_t rails) const;
 
 private:
     Rail& rail_;

@@ -24,7 +24,7 @@ ibv_qp_cap capacities(const Port& port, const QueueSizes& sizes) {
 
 std::size_t QueueSizes::locked_bytes() const {
     constexpr std::size_t per_entry = 256;
-    constexpr std::size_t rounding = 16 * KiB;
+    const std::size_t rounding = 4 * page_size();
     return buffer_bytes() + (receives + sends) * per_entry + rounding;
 }
 

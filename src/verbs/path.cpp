@@ -138,6 +138,7 @@ void Paths::redirect(Path& path, std::span<const ibv_sa_path_rec> records) {
 
 void Paths::take_answers() {
     while (const auto answer = resolver_->next_answer()) {
+        if (answer->path == nullptr) continue;
         try {
             if (std::exchange(answer->path->checking, false)) {
                 redirect(*answer->path, answer->records);
@@ -208,7 +209,7 @@ void Paths::suspend(Path& path, std::string trouble) {
 }
 
 void Paths::forget_all() {
-    resolver_.reset();
+    if (resolver_) resolver_->disown_questions();
     for (auto& [key, path] : paths_) path = {.mtu = mtu_of_ends(path.peer), .peer = path.peer};
     outdated_.clear();
     handles_ = 0;

@@ -1,8 +1,11 @@
 #include "verbs/pinned.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 namespace tern::verbs {
+
+std::size_t page_size() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
 
 Region register_region(const Port& port, Bytes buffer, unsigned access) {
     // In parentheses, since the macro of this name serves only to pass on optional flags.

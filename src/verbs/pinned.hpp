@@ -14,6 +14,8 @@ inline constexpr unsigned read_remotely = IBV_ACCESS_REMOTE_READ;
 inline constexpr unsigned write_locally = IBV_ACCESS_LOCAL_WRITE;
 inline constexpr unsigned write_remotely = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
 
+std::size_t page_size();
+
 // Null, with errno set, if the buffer cannot be registered.
 Region register_region(const Port& port, Bytes buffer, unsigned access);
 

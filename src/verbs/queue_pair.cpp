@@ -9,14 +9,17 @@ namespace {
 
 // Timeouts are 4.096 us times a power of two. This one is 67 ms.
 constexpr std::uint8_t usual_timeout = 14;
+// With this one the retries take 2 s, where a path record's usual lifetime would make it 30 s.
+constexpr int longest_timeout_before_failover = 16;
 // Soft-RoCE takes 7 to mean for ever.
 constexpr std::uint8_t retries = 6;
 
 // Long enough for a packet's way out, the peer's delay and the ack's way back.
-std::uint8_t ack_timeout(const Way& way, std::uint8_t peer_ack_delay) {
+std::uint8_t ack_timeout(const Way& way, const Terms& terms) {
     if (!way.packet_lifetime) return usual_timeout;
+    const int enough = std::max(*way.packet_lifetime + 1, int{terms.peer_ack_delay}) + 1;
     return static_cast<std::uint8_t>(
-        std::min(std::max(*way.packet_lifetime + 1, int{peer_ack_delay}) + 1, 31));
+        std::min(enough, terms.can_fail_over ? longest_timeout_before_failover : 31));
 }
 
 } // namespace
@@ -75,7 +78,7 @@ void QueuePair::connect(const Path& path, const Terms& terms) {
 
     ibv_qp_attr sending{.sq_psn = terms.first_packet,
                         .max_rd_atomic = 1,
-                        .timeout = ack_timeout(path.primary, terms.peer_ack_delay),
+                        .timeout = ack_timeout(path.primary, terms),
                         .retry_cnt = retries,
                         .rnr_retry = retries};
     int mask = IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
@@ -84,7 +87,7 @@ void QueuePair::connect(const Path& path, const Terms& terms) {
         sending.alt_ah_attr = path.alternate->address;
         sending.alt_pkey_index = path.alternate->partition_index;
         sending.alt_port_num = port_.number();
-        sending.alt_timeout = ack_timeout(*path.alternate, terms.peer_ack_delay);
+        sending.alt_timeout = ack_timeout(*path.alternate, terms);
         mask |= IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
     }
     move_to(IBV_QPS_RTS, sending, mask);

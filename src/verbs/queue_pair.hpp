@@ -13,7 +13,8 @@ struct Terms {
     ibv_mtu mtu;
     std::uint8_t peer_ack_delay;
     bool migrates;
-    unsigned access; // what the peer may do
+    unsigned access;    // what the peer may do
+    bool can_fail_over; // to another rail
 };
 
 class QueuePair {

@@ -31,7 +31,7 @@ std::size_t locked_memory_needed(const Settings& settings) {
     QueueSizes sizes{bytes_in(IBV_MTU_4096), settings.verbs_receive_queue, settings.verbs_send_queue};
     while (sizes.shrink()) {
     }
-    return (sizes.locked_bytes() + 4 * KiB - 1) / (4 * KiB) * (4 * KiB);
+    return (sizes.locked_bytes() + page_size() - 1) / page_size() * page_size();
 }
 
 Rail::Rail(Context& context, const Candidate& candidate, std::size_t budget)

@@ -1,5 +1,7 @@
 #include "verbs/resolver.hpp"
 
+#include "base/signals_blocked.hpp"
+
 #include <infiniband/ib.h>
 
 #include <cstring>
@@ -45,37 +47,69 @@ Resolver::Resolver(const Port& port)
 
 void Resolver::ask(Path& path) {
     rdma_cm_id* id = nullptr;
-    checked(rdma_create_id(channel_.get(), &id, &path, RDMA_PS_UDP), "ask for a path record");
+    checked(rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_UDP), "ask for a path record");
     Owned<rdma_cm_id, rdma_destroy_id> question(id);
 
     SocketAddress source = socket_address(port_, port_.gid().gid);
     SocketAddress destination = socket_address(port_, path.peer.gid);
     checked(rdma_resolve_addr(id, &source.any, &destination.any, timeout_ms), "ask for a path record");
-    questions_[&path] = std::move(question);
+    id->context = &questions_.emplace_back(Question{&path, std::move(question)});
+}
+
+void Resolver::disown_questions() {
+    for (Question& question : questions_) question.path = nullptr;
 }
 
 std::optional<Resolver::Answer> Resolver::next_answer() {
+    if (routing_.valid()) {
+        if (routing_.wait_for(0s) == std::future_status::timeout) return std::nullopt;
+        refused_ = routing_.get();
+    }
+    if (!refused_.empty()) {
+        const Question& question = *refused_.back();
+        refused_.pop_back();
+        return conclude(question, RDMA_CM_EVENT_ROUTE_ERROR);
+    }
     rdma_cm_event* event = nullptr;
     while (rdma_get_cm_event(channel_.get(), &event) == 0) {
-        rdma_cm_id& id = *event->id;
+        Question& question = *static_cast<Question*>(event->id->context);
         const rdma_cm_event_type type = event->event;
-        int error = -event->status;
+        question.error = -event->status;
         rdma_ack_cm_event(event);
-
-        if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
-            if (rdma_resolve_route(&id, timeout_ms) == 0) continue;
-            error = errno;
-        }
-        Answer answer{static_cast<Path*>(id.context)};
-        if (type == RDMA_CM_EVENT_ROUTE_RESOLVED)
-            answer.records.assign(id.route.path_rec, id.route.path_rec + id.route.num_paths);
-        if (answer.records.empty())
-            answer.trouble = fmt::format("the fabric gave no path record ({}: {})", rdma_event_str(type),
-                                         std::generic_category().message(error));
-        questions_.erase(answer.path);
-        return answer;
+        if (type != RDMA_CM_EVENT_ADDR_RESOLVED) return conclude(question, type);
+        addressed_.push_back(&question);
     }
+    if (!addressed_.empty()) start_routing();
     return std::nullopt;
+}
+
+// rdma_resolve_route first waits for an answer from ibacm, where that runs. If no thread can be had, the
+// calls are made when their result is wanted.
+void Resolver::start_routing() {
+    const SignalsBlocked blocked;
+    routing_ = std::async([questions = std::exchange(addressed_, {})] {
+        std::vector<Question*> refused;
+        for (Question* question : questions) {
+            if (rdma_resolve_route(question->id.get(), timeout_ms) == 0) continue;
+            question->error = errno;
+            refused.push_back(question);
+        }
+        return refused;
+    });
+}
+
+Resolver::Answer Resolver::conclude(const Question& question, rdma_cm_event_type event) {
+    Answer answer{question.path};
+    const rdma_route& route = question.id->route;
+    if (event == RDMA_CM_EVENT_ROUTE_RESOLVED)
+        answer.records.assign(route.path_rec, route.path_rec + route.num_paths);
+    if (answer.records.empty())
+        answer.trouble = fmt::format("the fabric gave no path record ({}: {})", rdma_event_str(event),
+                                     std::generic_category().message(question.error));
+    // The removal of a device ends a question at any stage.
+    std::erase(addressed_, &question);
+    questions_.remove_if([&](const Question& other) { return &other == &question; });
+    return answer;
 }
 
 } // namespace tern::verbs

@@ -29,7 +29,8 @@ Shortcut::Shortcut(Port& port, const Path& path)
            Invitation::nobody,
            static_cast<std::uint16_t>(path.mtu),
            port.limits().local_ca_ack_delay} {
-    if (pair_.most_inline() == 0) fail(TERN_ERR_SYSTEM, "it needs inline data");
+    for (unsigned value = 0; value <= UINT8_MAX; ++value)
+        pages_.data()[values_offset + value] = static_cast<std::byte>(value);
 }
 
 void Shortcut::connect(const Path& path, const Invitation& theirs) {
@@ -141,7 +142,7 @@ void Shortcut::clear() {
                                                   (cleared_ / half & halves_cleared));
     if (!open_ || status == reported_ || !pair_.sound() || posted_.writes - finished_.writes == depth) return;
     reported_ = status;
-    post(bytes_of(status), status_offset);
+    post({pages_.data() + values_offset + status, 1}, status_offset);
 }
 
 void Shortcut::doze() {

@@ -58,6 +58,8 @@ public:
     void doze();
     // Whether it has carried or seen traffic since the last call.
     bool take_used() { return std::exchange(used_, false); }
+    // Changes with each frame that is written or read.
+    [[nodiscard]] std::uint32_t mileage() const { return posted_.position + read_; }
     // Catches up on what is not urgent. False once it has failed.
     bool tend();
 
@@ -65,7 +67,9 @@ private:
     // A frame that starts in a ring is not split at its end, but runs on.
     static constexpr std::size_t ring_extent = ring_size + frame::room(frame::longest_datagram);
     static constexpr std::size_t status_offset = ring_extent;
-    static constexpr std::size_t outbound_offset = status_offset + cache_line;
+    // Every value of a byte, so that a status needs no inline data and its source never changes.
+    static constexpr std::size_t values_offset = status_offset + cache_line;
+    static constexpr std::size_t outbound_offset = values_offset + 256;
 
     // How many writes, and how far into the ring.
     struct Progress {

@@ -6,16 +6,21 @@ namespace tern::verbs {
 namespace {
 
 // Making a shortcut takes a millisecond or more, which only thousands of messages repay. So one is given to
-// another peer only when it has long been idle, and by then its peer has been sent back to UD.
+// another peer only when it has long carried no frame.
 constexpr Duration idle_until_doze = 100ms;
 constexpr Duration idle_until_replaced = 1s;
 constexpr Duration rest_after_failure = 1s;
+constexpr Duration shortest_pause = 2s;
+constexpr Duration longest_pause = 64s;
 
 } // namespace
 
 Bytes Shortcuts::note(RouteId route, const Path& path) {
     const Shortcut* shortcut = on(route);
-    if (shortcut == nullptr) shortcut = make(route, path);
+    if (shortcut == nullptr) {
+        const auto refusal = refusals_.find(route);
+        if (refusal == refusals_.end() || now_ >= refusal->second.until) shortcut = make(route, path);
+    }
     return shortcut == nullptr || shortcut->is_open() ? Bytes() : bytes_of(shortcut->invitation());
 }
 
@@ -55,12 +60,13 @@ Bytes Shortcuts::hear(RouteId route, const Path& path, Bytes note) {
 Shortcut* Shortcuts::make(RouteId route, const Path& path) {
     if (most_ == 0 || now_ < resting_until_) return nullptr;
     if (entries_.size() == most_) {
-        const Entry& idlest = *std::ranges::min_element(entries_, {}, &Entry::last_use);
-        if (now_ - idlest.last_use < idle_until_replaced) return nullptr;
+        const Entry& idlest = *std::ranges::min_element(entries_, {}, &Entry::last_frame);
+        if (now_ - idlest.last_frame < idle_until_replaced) return nullptr;
+        idlest.shortcut->doze();
         close(idlest.route);
     }
     try {
-        entries_.push_back({route, now_, std::make_unique<Shortcut>(port_, path)});
+        entries_.push_back({route, now_, now_, std::make_unique<Shortcut>(port_, path)});
         return entries_.back().shortcut.get();
     } catch (const Error& error) {
         rest(error.what());
@@ -86,12 +92,18 @@ void Shortcuts::tend(Time now) {
         Entry& entry = entries_[index];
         Shortcut& shortcut = *entry.shortcut;
         if (shortcut.take_used()) entry.last_use = now;
+        if (std::exchange(entry.mileage, shortcut.mileage()) != shortcut.mileage()) entry.last_frame = now;
         const Duration idle = now - entry.last_use;
         if (idle >= idle_until_doze) shortcut.doze();
         if (!shortcut.tend()) {
             close(entry.route);
             rest("its connection has failed");
-        } else if (!shortcut.is_open() && idle >= idle_until_replaced) {
+        } else if (shortcut.is_open()) {
+            refusals_.erase(entry.route);
+        } else if (idle >= idle_until_replaced) {
+            Refusal& refusal = refusals_[entry.route];
+            refusal.pause = std::clamp(2 * refusal.pause, shortest_pause, longest_pause);
+            refusal.until = now + refusal.pause;
             close(entry.route);
             rest("the other end does not take it up");
         }

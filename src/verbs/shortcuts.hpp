@@ -44,7 +44,15 @@ private:
     struct Entry {
         RouteId route;
         Time last_use;
+        Time last_frame;
         std::unique_ptr<Shortcut> shortcut;
+        std::uint32_t mileage = 0;
+    };
+
+    // A route whose invitation was not taken up gets no other for a while.
+    struct Refusal {
+        Time until;
+        Duration pause{};
     };
 
     // Null if it has none.
@@ -75,6 +83,7 @@ private:
     unsigned lingers_left_ = 0;
     Time now_ = Clock::now(); // as of the last tend()
     Time resting_until_;
+    std::map<RouteId, Refusal> refusals_;
 };
 
 } // namespace tern::verbs

@@ -237,6 +237,21 @@ TEST(windows_wait_for_locked_memory_that_others_will_free) {
     two.start(6 * MiB).completes();
 }
 
+TEST(a_stopped_receiver_with_a_loan_holds_up_no_other) {
+    Two two({by_rc});
+    Node third(2, {by_rc});
+    two.start(MiB).completes();
+    Transfer(two.a, third, MiB).completes();
+    Transfer stopped = two.start(2 * MiB);
+    two.a.poll();
+    conditions().hosts[0].locked_limit = 0;
+    const Transfer other(two.a, third, MiB);
+    for (Node* node : {&two.a, &third}) node->poll();
+    CHECK(other.over());
+    CHECK_EQ(third.context.stats.zero_copy_fallbacks, 1);
+    stopped.completes();
+}
+
 TEST(transfers_both_ways_fit_the_usual_limit) {
     for (const char* method : {by_rc, by_ud}) {
         Two two({method});
@@ -347,6 +362,18 @@ TEST(a_message_stripes_over_the_rails) {
         CHECK_EQ(model::port(1, 1).bytes_received, MiB / 2);
         CHECK_EQ(model::port(1, 2).bytes_received, MiB / 2);
     }
+}
+
+TEST(with_several_rails_a_write_is_in_memory_before_its_reply) {
+    Two two({by_rc, both_ports});
+    conditions().writes_linger = true;
+    for (const std::size_t size : {64 * KiB, MiB + 1, 9 * MiB}) two.start(size).completes();
+}
+
+TEST(with_several_rails_a_connection_gives_up_sooner) {
+    Two two({by_rc, both_ports, "TERN_VERBS_PATHS=always"});
+    eventually([&] { return two.start(MiB).finish() == MiB; });
+    CHECK_EQ(conditions().last_connection.timeout, 16);
 }
 
 TEST(a_rail_that_only_one_end_has_is_left_alone) {

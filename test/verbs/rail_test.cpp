@@ -2,6 +2,8 @@
 #include "node.hpp"
 #include "verbs/quick_clock.hpp"
 
+#include <atomic>
+
 using namespace tern;
 using namespace tern::test;
 using model::conditions;
@@ -232,8 +234,10 @@ TEST(a_silent_path_is_checked_for_a_new_lid) {
     model::port(1).lid = 200;
     model::raise(1, 1, IBV_EVENT_LID_CHANGE);
     CHECK(!pair.passes());
-    for (int timeouts = 0; timeouts < 2; ++timeouts) pair.a.link().doubt(pair.route.id);
-    CHECK(pair.passes());
+    eventually([&] {
+        pair.a.link().doubt(pair.route.id);
+        return pair.passes();
+    });
     CHECK_EQ(conditions().path_queries, 1);
 }
 
@@ -294,6 +298,23 @@ TEST(a_path_record_is_fetched_once_without_waiting_and_applied_whole) {
     CHECK_EQ(used.sl, model::path_service_level);
     CHECK_EQ(used.static_rate, int{IBV_RATE_56_GBPS});
     CHECK_EQ(used.is_global, 0);
+}
+
+TEST(a_slow_path_cache_holds_up_neither_sends_nor_a_change_of_address) {
+    model::rebuild(Profile::infiniband);
+    model::port(1).gids[0].gid.raw[7] = 1;
+    const std::atomic_ref asleep(conditions().cache_asleep);
+    asleep = true;
+    Pair pair;
+    Node near(2);
+    eventually([&] { return pair.send(1) == 0 && std::atomic_ref(conditions().path_queries) == 1; });
+    CHECK(passes(pair.a, near));
+    model::port(0).lid = 200;
+    model::raise(0, 1, IBV_EVENT_LID_CHANGE);
+    CHECK(passes(pair.a, near));
+    asleep = false;
+    pair.recovers();
+    CHECK_EQ(pair.a.context.stats.paths_resolved, 1);
 }
 
 TEST(a_route_may_narrow_only_until_its_record_comes) {

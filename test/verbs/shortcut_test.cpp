@@ -105,6 +105,30 @@ TEST(every_length_takes_the_shortcut_lap_after_lap) {
     }
 }
 
+TEST(a_shortcut_needs_no_inline_data) {
+    Two two({"TERN_VERBS_INLINE=0"});
+    CHECK(meet(two.a, two.b));
+    for (int sends = 0; sends < 2000; ++sends) CHECK(deliver(two.a, two.b));
+}
+
+// The model aborts if the send queue overflows, or a frame is overwritten before its write has completed.
+TEST(writes_that_do_not_complete_keep_their_slots_and_frames) {
+    for (const std::size_t size : {8, 4096}) {
+        Met two;
+        conditions().hosts[0].adapters[0].hung = true;
+        for (std::size_t written = 1; deliver(two.a, two.b, size); ++written)
+            CHECK_LE(written * verbs::frame::room(size), Shortcut::ring_size);
+        // Each nap changes the status twice.
+        for (int naps = 0; naps < 10; ++naps) {
+            two.a.link.arm();
+            for (int sends = 0; sends < 8; ++sends) CHECK(!deliver(two.a, two.b, size));
+        }
+        conditions().hosts[0].adapters[0].hung = false;
+        two.a.link.tend(Clock::now());
+        CHECK(deliver(two.a, two.b, size));
+    }
+}
+
 TEST(a_full_shortcut_overflows_into_datagrams_in_order) {
     for (const std::size_t size : {8, 1000, 4096}) {
         Met two;
@@ -152,7 +176,7 @@ TEST(notes_may_be_lost_repeated_late_or_crossed) {
         Time now = Clock::now();
         const auto wait = [&] {
             for (int look = 0; look < 3; ++look) {
-                now += 2s;
+                now += 2min;
                 for (End* end : ends) end->link.tend(now);
             }
         };
@@ -204,11 +228,38 @@ TEST(shortcuts_are_few_and_pass_from_idle_peers_to_busy_ones) {
     CHECK(!deliver(two.b, two.a) && !deliver(two.a, two.b));
 }
 
+TEST(only_frames_keep_a_shortcut_from_other_peers) {
+    for (const Haste haste : {Haste::leads, Haste::none}) {
+        Two two({"TERN_VERBS_SHORTCUTS=1"});
+        Node third(2);
+        End to_third(two.first, third);
+        End from_third(third, two.first);
+        const Time now = Clock::now();
+        CHECK(meet(two.a, two.b));
+        two.a.link.tend(now);
+        deliver(two.a, two.b, 56, haste);
+        two.a.link.tend(now + 2s);
+        CHECK_EQ(meet(to_third, from_third), haste == Haste::none);
+    }
+}
+
+TEST(a_peer_that_refuses_is_invited_ever_more_seldom_but_may_itself_invite) {
+    Two two;
+    Time now = Clock::now();
+    for (int seconds = 0; seconds < 100; ++seconds) {
+        two.a.link.tend(now += 1s);
+        two.a.link.note(two.a.route);
+    }
+    CHECK_EQ(conditions().connected_pairs_made, 6);
+    CHECK(two.a.link.note(two.a.route).empty());
+    meet(two.b, two.a);
+    CHECK_EQ(two.first.context.stats.shortcuts_opened, 1);
+}
+
 TEST(there_is_no_shortcut_where_it_cannot_work) {
     const auto works = [](Two&& two) { return meet(two.a, two.b); };
     CHECK(!works(Two({}, Profile::datagram)));
     CHECK(!works(Two({"TERN_VERBS_SHORTCUTS=0"})));
-    CHECK(!works(Two({"TERN_VERBS_INLINE=0"})));
     Two two;
     conditions().hosts[1].locked_limit = 0;
     CHECK(!meet(two.a, two.b));

@@ -88,12 +88,23 @@ full_test_an_outage_costs_no_copy() {
     finishes
 }
 
-rail_is_cut() {
+# Starts a job, and cuts the rail that is in the ranks' addresses.
+cut_rail() {
     trap 'as-root b ip link set dev eth2 up' EXIT
     TERN_BULK=$1 TERN_DEVICES=rxe1,rxe0 start across 2 -x STOP_FILE="$PWD/stop" suite --transport verbs until_told
     await 600 '^under way'
     as-root b ip link set dev eth2 down
     await 60 'rxe1:1 is down'
+}
+
+test_rail_is_cut_for_good() {
+    cut_rail rc
+    touch stop
+    finishes
+}
+
+rail_is_cut() {
+    cut_rail "$1"
     sleep 1
     as-root b ip link set dev eth2 up
     await 60 'rxe1:1 is up again'

@@ -13,7 +13,7 @@ void free_slots(QueuePair& pair, std::uint64_t completed) {
     const bool in_order = adapter_of(pair.shared().opening).profile != Profile::datagram;
     std::erase_if(pair.sends, [&](const Send& send) {
         if (in_order ? send.number > completed : send.number != completed) return false;
-        if (digest_of(send.segments) != send.digest)
+        if (send.digest && digest_of(send.segments) != *send.digest)
             violation(EINVAL, "a buffer changed before its send completed");
         return true;
     });

@@ -75,6 +75,8 @@ struct Conditions {
     ibv_mtu switch_mtu;         // only a path record reveals it
     std::uint16_t unrouted_lid; // the switches drop packets for it
     bool administrator_asleep;  // path queries wait
+    bool cache_asleep;          // rdma_resolve_route itself waits, as for ibacm; set it through atomic_ref
+    bool writes_linger;         // each stays in the adapter until a read follows on its connection
     bool single_records;        // a path query gives no alternate
     bool tolerant;
 

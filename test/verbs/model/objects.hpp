@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 
 namespace model {
 
@@ -39,8 +40,8 @@ struct CompletionQueue : ibv_cq {
 struct Send {
     std::uint64_t number;
     const ibv_ah* handle;
-    Segments segments; // none if it was inline
-    std::size_t digest;
+    Segments segments;                 // none if it was inline
+    std::optional<std::size_t> digest; // none for a read
 };
 
 struct QueuePair : ibv_qp {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 
@@ -102,10 +103,11 @@ MODEL_EXPORT int rdma_resolve_addr(rdma_cm_id* handle, sockaddr* source, sockadd
 }
 
 MODEL_EXPORT int rdma_resolve_route(rdma_cm_id* handle, int /*timeout*/) {
+    ++std::atomic_ref(conditions().path_queries);
+    while (std::atomic_ref(conditions().cache_asleep)) ::usleep(100);
     const Lock lock;
     Id& id = *static_cast<Id*>(handle);
     if (id.destination == nullptr) return misuse("a route was asked for before its address was resolved");
-    ++conditions().path_queries;
     const Port& from = *id.source;
     const Port& to = *id.destination;
     if (!from.active || !to.active) {

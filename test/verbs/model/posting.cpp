@@ -118,8 +118,8 @@ int post_sends(ibv_qp* handle, ibv_send_wr* request, ibv_send_wr** refused) {
         const bool datagram = shared.type == IBV_QPT_UD;
         const Segments held =
             is_inline(*request) || status != IBV_WC_SUCCESS ? Segments{} : copy_of(segments_in(*request));
-        pair.sends.push_back(
-            {++pair.sends_posted, datagram ? request->wr.ud.ah : nullptr, held, digest_of(held)});
+        pair.sends.push_back({++pair.sends_posted, datagram ? request->wr.ud.ah : nullptr, held,
+                              is_read(*request) ? std::nullopt : std::optional(digest_of(held))});
         if (status != IBV_WC_SUCCESS || is_signalled(pair, *request))
             completions.push_back({{.wr_id = request->wr_id,
                                     .status = status,

@@ -2,12 +2,24 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <utility>
 
 namespace model {
 namespace {
 
 constexpr std::size_t route_header_size = 40;
+
+struct Lingering {
+    ibv_sge target;
+    std::vector<std::byte> bytes;
+};
+
+// By the queue pair that wrote them.
+std::map<const Pair*, std::vector<Lingering>>& lingering_writes() {
+    static std::map<const Pair*, std::vector<Lingering>> writes;
+    return writes;
+}
 
 std::size_t bytes_in(ibv_mtu mtu) { return std::size_t{128} << mtu; }
 
@@ -171,6 +183,10 @@ ibv_wc_status write_remotely(Pair& from, const ibv_sge& target, std::span<const 
         return start == end || write_memory(opening, {&part, 1}, bytes.subspan(start, end - start));
     };
     const std::size_t third = bytes.size() / 3;
+    if (conditions().writes_linger) {
+        lingering_writes()[&from].push_back({target, {bytes.begin(), bytes.end()}});
+        return IBV_WC_SUCCESS;
+    }
     const bool placed =
         place(2 * third, bytes.size()) && place(0, third) && port.active && place(third, 2 * third);
     return placed ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR;
@@ -184,6 +200,9 @@ ibv_wc_status read_remotely(Pair& from, const ibv_sge& source, std::span<const i
         violation(EINVAL, "the two ends have not agreed on reads in flight");
         return IBV_WC_REM_INV_REQ_ERR;
     }
+    if (conditions().writes_linger)
+        for (const Lingering& write : std::exchange(lingering_writes()[&from], {}))
+            write_memory(to->opening, {&write.target, 1}, write.bytes);
     std::vector<std::byte> bytes(source.length);
     if (!read_memory(to->opening, source, bytes)) return IBV_WC_RETRY_EXC_ERR;
     Port& port = port_of(from);
