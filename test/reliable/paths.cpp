@@ -148,6 +148,21 @@ TEST(a_peer_lives_while_any_rail_does) {
     simulation.run_until([&] { return !a.peer(b).lost.empty(); }, 1200ms);
 }
 
+TEST(the_launcher_is_asked_for_a_silent_peers_rails_only_once) {
+    Simulation simulation;
+    Host& a = simulation.add_host({}, 2);
+    Host& b = simulation.add_host();
+    int questions = 0;
+    a.network->find_rails_with([&](PeerId) {
+        ++questions;
+        return std::vector<std::byte>();
+    });
+    simulation.port(b).cut = true;
+    a.send(b, 8);
+    simulation.run_for(5s);
+    CHECK_EQ(questions, 1);
+}
+
 TEST(peers_follow_a_port_whose_contact_changes) {
     Simulation simulation;
     Host& a = simulation.add_host();
