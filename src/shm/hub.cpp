@@ -117,9 +117,7 @@ bool Hub::obey(Channel& channel, RecordHeader header, Bytes payload) {
     return true;
 }
 
-Feed& Hub::feed_of(const Channel& channel) {
-    return *std::ranges::find(feeds_, &channel, &Feed::channel);
-}
+Feed& Hub::feed_of(const Channel& channel) { return *std::ranges::find(feeds_, &channel, &Feed::channel); }
 
 // Whatever is in the ring of a sender that has left it, or died, comes first.
 void Hub::finish_feed(Channel& channel) {

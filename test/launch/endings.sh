@@ -16,6 +16,15 @@ test_a_crash() { reports 137 'rank 2 \(rank, pid [0-9]+\) was killed by SIGKILL'
 test_a_crash_in_init() { reports 137 'rank 2 .* was killed' ternrun -n 6 rank crash-in-init 2; }
 test_an_exit_without_finalize() { reports 1 'rank 3 .* without calling tern_finalize' ternrun -n 4 rank no-finalize; }
 
+# The kernel takes a while to free the first rank's memory, and the second fails meanwhile.
+test_a_slow_crash_is_blamed_before_its_victim() {
+    mkfifo data
+    exits 137 ternrun sh -c 'echo $$ >pid; exec dd if=/dev/zero of=data bs=256M count=1' : \
+        sh -c 'exec <data; head -c 1 >/dev/null; kill -KILL $(cat pid)
+               while grep -qs . /proc/$(cat pid)/cmdline; do :; done; exit 3'
+    says '^ternrun: rank 0 .* was killed'
+}
+
 test_an_abort() {
     for _ in {1..10}; do
         reports 7 'rank 1 .* aborted the job with status 7' ternrun --keep-going -n 6 rank abort 1

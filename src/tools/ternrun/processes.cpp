@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <fstream>
 
 namespace tern::run {
 namespace {
@@ -159,6 +160,16 @@ std::vector<pid_t> Processes::children() const {
         std::fclose(list);
     }
     return found;
+}
+
+bool Processes::is_dying(pid_t child) {
+    constexpr unsigned exiting = 4; // PF_EXITING
+    std::string stat;
+    std::getline(std::ifstream(fmt::format("/proc/{}/stat", child)), stat, '\0');
+    unsigned flags = 0;
+    // The name before the parenthesis may hold anything.
+    return std::sscanf(&stat[stat.rfind(')') + 1], " %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
+           (flags & exiting) != 0;
 }
 
 std::optional<Processes::Signal> Processes::next_signal() {

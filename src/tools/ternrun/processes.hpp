@@ -38,6 +38,9 @@ public:
     // The ranks, and what they have orphaned.
     [[nodiscard]] std::vector<pid_t> children() const;
 
+    // Whether the kernel is taking it apart. Its peers may notice that well before its parent is told.
+    static bool is_dying(pid_t child);
+
     // Leaves a child out of children().
     void overlook(pid_t child) { strangers_.push_back(child); }
 

@@ -83,12 +83,18 @@ void Supervisor::take_news() {
             on_signal(*signal);
     }
     reap(-1);
-    const auto quiet =
-        std::stable_partition(exits.begin(), exits.end(), [](auto end) { return WIFSIGNALED(end.second); });
 
     // Taken after the exits, so that they include all that those ranks said.
-    const std::vector<Event> events = server_.take_events();
+    std::vector<Event> events = server_.take_events();
     const auto is_abort = [](const Event& event) { return event.kind == Event::Kind::aborted; };
+    if (!status_ && (std::ranges::any_of(exits, [](auto end) { return end.second != 0; }) ||
+                     std::ranges::any_of(events, is_abort))) {
+        await_the_dying();
+        reap(-1);
+        std::ranges::copy(server_.take_events(), std::back_inserter(events));
+    }
+    const auto quiet =
+        std::stable_partition(exits.begin(), exits.end(), [](auto end) { return WIFSIGNALED(end.second); });
     for (const Event& event : events)
         if (!is_abort(event)) on_event(event);
     for (auto end = exits.begin(); end != quiet; ++end) on_exit(end->first, end->second);
@@ -96,6 +102,18 @@ void Supervisor::take_news() {
         if (is_abort(event)) on_event(event);
     for (auto end = quiet; end != exits.end(); ++end) on_exit(end->first, end->second);
     check_for_absentee();
+}
+
+// The first failure that is reported may be the victim of one that is still under way. The wait has a limit,
+// as a process whose first thread has ended looks the same.
+void Supervisor::await_the_dying() const {
+    const Time limit = Clock::now() + 2s;
+    for (const Rank& rank : ranks_) {
+        siginfo_t end{};
+        while (rank.running && Processes::is_dying(rank.pid) && Clock::now() < limit &&
+               waitid(P_PID, rank.pid, &end, WEXITED | WNOHANG | WNOWAIT) == 0 && end.si_pid == 0)
+            std::this_thread::sleep_for(1ms);
+    }
 }
 
 void Supervisor::on_signal(const Processes::Signal& signal) {

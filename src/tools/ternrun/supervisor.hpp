@@ -42,6 +42,7 @@ private:
     void start_ranks(const std::vector<boot::CpuSet>& places);
     void wait();
     void take_news();
+    void await_the_dying() const;
     void on_signal(const Processes::Signal& signal);
     void on_event(const Event& event);
     void on_exit(pid_t pid, int wait_status);
