@@ -7,6 +7,8 @@ namespace {
 
 // It takes over after one or two looks without progress.
 constexpr Duration look = 5ms;
+// A look that has been put off comes up to twice as late, so the one that confirms it follows soon.
+constexpr Duration second_look = 1ms;
 constexpr Duration brisk_look = 400us;
 constexpr unsigned brisk_looks = 64;
 
@@ -35,10 +37,11 @@ void Helper::run() {
             sleep(watch);
         } else {
             const bool brisk = brisk_;
-            const Time next_look = Clock::now() + (brisk ? brisk_look : look);
+            const Duration interval = brisk ? brisk_look : was_put_off_.exchange(false) ? second_look : look;
+            const Time next_look = Clock::now() + interval;
             watch.until = brisk ? next_look : never;
             if (!brisk) {
-                next_look_.set(look);
+                next_look_.set(interval);
                 watch.descriptors.push_back(next_look_.descriptor());
             }
             sleep(watch);
@@ -52,9 +55,11 @@ void Helper::run() {
 void Helper::put_off_look() {
     if (brisk_ || on_duty_) return;
     const Time now = Clock::now();
-    if (now - put_off_at_ < look * 3 / 4) return;
+    if (now - put_off_at_ < look) return;
     put_off_at_ = now;
-    next_look_.set(look);
+    // Moving a timer is cheap only while it is further off than the kernel's next tick.
+    next_look_.set(2 * look);
+    was_put_off_ = true;
     progressed_ = false;
 }
 

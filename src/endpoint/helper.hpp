@@ -68,6 +68,7 @@ private:
     std::atomic<bool> progressed_ = false;
     std::atomic<bool> waiting_ = false;
     std::atomic<bool> held_ = false;
+    std::atomic<bool> was_put_off_ = false;
     std::atomic<bool> brisk_ = false;
     std::atomic<bool> on_duty_ = false;
     std::atomic<bool> stopping_ = false;
