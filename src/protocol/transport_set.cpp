@@ -126,7 +126,10 @@ TransportSet::Fabric& TransportSet::fabric_of(Transport transport) {
 BulkMover* TransportSet::mover_of(Transport transport) {
     if (transport == Transport::self) return nullptr;
     if (transport == Transport::shm) return cross_memory_ ? &*cross_memory_ : nullptr;
-    return own_.offers(transport) ? fabric_of(transport).mover.get() : nullptr;
+    if (!own_.offers(transport)) return nullptr;
+    Fabric& fabric = fabric_of(transport);
+    fabric.mover_engaged = fabric.mover != nullptr;
+    return fabric.mover.get();
 }
 
 // Shared memory watches every peer that it has a channel to.
@@ -140,15 +143,11 @@ bool TransportSet::poll_copies() {
     return true;
 }
 
-bool TransportSet::poll_networks(bool unused_too) {
-    bool progressed = false;
-    for (Fabric& fabric : fabrics_) {
-        if (!fabric.used && !unused_too) continue;
-        progressed |= fabric.network->poll();
-        if (!fabric.mover || fabric.mover->idle()) continue;
-        progressed |= fabric.mover->poll(Clock::now());
-        fabric.network->flush();
-    }
+bool TransportSet::poll_mover(Fabric& fabric) {
+    fabric.mover_engaged = !fabric.mover->idle();
+    if (!fabric.mover_engaged) return false;
+    const bool progressed = fabric.mover->poll(Clock::now());
+    fabric.network->flush();
     return progressed;
 }
 

@@ -46,7 +46,15 @@ public:
     [[nodiscard]] bool networked() const { return networked_; }
     [[nodiscard]] bool has_local_peers() const { return has_local_peers_; }
     // A network that no known peer uses can only bring a stranger's first message.
-    bool poll_networks(bool unused_too);
+    bool poll_networks(bool unused_too) {
+        bool progressed = false;
+        for (Fabric& fabric : fabrics_) {
+            if (!fabric.used && !unused_too) continue;
+            progressed |= fabric.network->poll();
+            if (fabric.mover_engaged) progressed |= poll_mover(fabric);
+        }
+        return progressed;
+    }
 
     void flush() {
         if (networked_) flush_networks();
@@ -66,10 +74,12 @@ private:
         std::unique_ptr<reliable::Network> network;
         std::unique_ptr<BulkMover> mover; // dies before the links that it uses
         bool used = false;
+        bool mover_engaged = false; // from being handed out until it is seen to be idle
     };
 
     Fabric& fabric_of(Transport transport);
     bool poll_copies();
+    static bool poll_mover(Fabric& fabric);
     void flush_networks();
 
     std::optional<shm::Hub> hub_;

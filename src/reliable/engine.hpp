@@ -85,7 +85,7 @@ private:
         if (!flow.ready_hook.is_linked()) ready_.push_back(flow);
     }
     void flush_ready();
-    void tend();
+    void tend(bool woken);
 
     // ---- send.cpp ----
 
@@ -101,6 +101,7 @@ private:
     [[nodiscard]] Header header_for(Peer& peer, std::size_t rail, Kind kind) const;
     std::byte* write_head(std::byte* to, const Header& header) const;
     [[nodiscard]] std::size_t window(Peer& peer, std::size_t rail) const;
+    [[nodiscard]] Duration timeout(Peer& peer, std::size_t rail) const;
     [[nodiscard]] std::size_t batch(Peer& peer, std::size_t rail) const;
     void transmit(Peer& peer);
     std::size_t pace(Peer& peer, std::size_t rail, std::size_t most);
@@ -143,12 +144,27 @@ private:
     void schedule(Flow& flow, Time time) {
         if (time < flow.timer) set_timer(flow, time);
     }
-    void set_timer(Flow& flow, Time time);
+    // The only timer can change in place.
+    [[nodiscard]] bool is_timed_alone(const Flow& flow) const {
+        return flow.timer_hook.is_linked() && &*timers_.begin() == &flow &&
+               std::next(timers_.begin()) == timers_.end();
+    }
+    void set_timer(Flow& flow, Time time) {
+        if (time != never && is_timed_alone(flow))
+            flow.timer = time;
+        else
+            move_timer(flow, time);
+    }
+    void move_timer(Flow& flow, Time time);
     [[nodiscard]] Time next_timer() const { return timers_.empty() ? never : timers_.begin()->timer; }
-    [[nodiscard]] Time deadline(const Flow& flow) const;
+    [[nodiscard]] Time deadline(const Flow& flow) const {
+        Time time = flow.retry_at;
+        for (const Lane& lane : std::span(flow.lanes).first(rails_.size()))
+            time = std::min({time, lane.timeout_at, lane.loss_at, lane.ack_at});
+        return time;
+    }
     void reschedule(Flow& flow);
     void run_timers();
-    [[nodiscard]] Duration timeout(Peer& peer, std::size_t rail) const;
     void start_timeout(Peer& peer, std::size_t rail);
     void time_out(Peer& peer, std::size_t rail);
 
@@ -172,7 +188,10 @@ private:
 
     void ask(Peer& peer, std::size_t rail);
     void send_question(Peer& peer, std::size_t rail);
-    [[nodiscard]] Duration patience(const Peer& peer) const;
+    [[nodiscard]] Duration patience(const Peer& peer) const {
+        return peer.state == Peer::State::closing ? patience_at_close(peer) : settings_.peer_timeout;
+    }
+    [[nodiscard]] Duration patience_at_close(const Peer& peer) const;
     bool is_refused(Peer& peer, std::size_t rail);
     void give_up(Peer& peer, std::size_t rail, Verdict verdict = Verdict::silent);
     void begin_close(Peer& peer);
@@ -192,6 +211,8 @@ private:
     RailList own_rails_{};
     Time tend_at_ = Time::min();
     unsigned polls_until_tend_ = 0;
+    unsigned tends_put_off_ = 0;
+    std::uint64_t received_at_tend_ = 0;
 
     // How many peers are sending in bulk, and so share the links' capacity.
     Time epoch_ends_ = Time::min();

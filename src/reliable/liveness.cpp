@@ -42,8 +42,7 @@ void Engine::send_question(Peer& peer, std::size_t rail) {
         send_probe(peer, rail);
 }
 
-Duration Engine::patience(const Peer& peer) const {
-    if (peer.state != Peer::State::closing) return settings_.peer_timeout;
+Duration Engine::patience_at_close(const Peer& peer) const {
     return std::min(settings_.peer_timeout, peer.flow->queue.packets.empty() ? farewell_linger : data_linger);
 }
 

@@ -6,6 +6,7 @@ namespace tern::reliable {
 namespace {
 
 constexpr Duration tend_interval = 5ms;
+constexpr unsigned most_tends_put_off = 4;
 constexpr Duration epoch_length = 10ms;
 constexpr Duration first_look = 1ms;
 constexpr std::size_t most_spare_flows = 64;
@@ -87,7 +88,8 @@ bool Engine::poll() {
     // Held records go first: the peer is waiting for them, and whatever has arrived loses little.
     flush();
     read_clock();
-    if (now_ >= tend_at_ || (polls_until_tend_ != 0 && --polls_until_tend_ == 0)) tend();
+    const bool woken = polls_until_tend_ != 0 && --polls_until_tend_ == 0;
+    if (woken || now_ >= tend_at_) tend(woken);
 
     bool received = false;
     for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
@@ -112,7 +114,7 @@ void Engine::flush_ready() {
     }
 }
 
-void Engine::tend() {
+void Engine::tend(bool woken) {
     tend_at_ = now_ + tend_interval;
     if (now_ >= epoch_ends_) {
         epoch_ends_ = now_ + epoch_length;
@@ -120,6 +122,13 @@ void Engine::tend() {
         pressing_before_ = std::exchange(pressing_now_, 0);
         share_capacity();
     }
+
+    // Tending a link takes a system call, which can wait a little while the only rail evidently works.
+    const bool is_working =
+        std::exchange(received_at_tend_, stats_.packets_received) != stats_.packets_received;
+    if (is_working && rails_.size() == 1 && rails_[0].up && !woken &&
+        ++tends_put_off_ % most_tends_put_off != 0)
+        return;
 
     bool moved = false;
     for (std::size_t index = 0; index < rails_.size(); ++index) {

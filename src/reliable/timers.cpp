@@ -4,10 +4,7 @@
 namespace tern::reliable {
 namespace {
 
-// A peer is probed at least this often before it is given up.
-constexpr int least_probes = 16;
 constexpr std::uint8_t most_doublings = 20;
-constexpr int most_doublings_for_loss = 6;
 // A timer that fires later than this shows that this process was stopped, which is not the peer's silence.
 constexpr Duration most_lateness = 5ms;
 // A peer's helper thread answers far sooner, even while its program computes.
@@ -15,17 +12,10 @@ constexpr Duration doubtful_silence = 1s;
 
 } // namespace
 
-void Engine::set_timer(Flow& flow, Time time) {
+void Engine::move_timer(Flow& flow, Time time) {
     flow.timer_hook.unlink();
     flow.timer = time;
     if (time != never) timers_.insert(flow);
-}
-
-Time Engine::deadline(const Flow& flow) const {
-    Time time = flow.retry_at;
-    for (const Lane& lane : std::span(flow.lanes).first(rails_.size()))
-        time = std::min({time, lane.timeout_at, lane.loss_at, lane.ack_at});
-    return time;
 }
 
 // A flow that only holds early packets needs no timer: the sender will bring the missing one.
@@ -55,19 +45,6 @@ void Engine::run_timers() {
         send_acks(peer, limit);
         reschedule(flow);
     }
-}
-
-Duration Engine::timeout(Peer& peer, std::size_t rail) const {
-    const Path& path = peer.path(rail);
-    const bool ack_wanted = peer.flow->lanes[rail].since_ack_wanted == 0;
-    const Duration first = std::max({path.round_trip.bound() + (ack_wanted ? 0 : 2) * settings_.ack_delay,
-                                     settings_.resend_min, rails_[rail].traits.least_timeout});
-    // A full queue lets short probes through, so a packet that is lost again and again backs off as well.
-    const auto& packets = peer.flow->queue.packets;
-    const int losses = packets.empty() ? 0 : packets.front().losses;
-    const int doublings = path.timeouts + std::clamp(losses - 1, 0, most_doublings_for_loss);
-    return std::min(
-        {first * (std::int64_t{1} << doublings), settings_.resend_max, patience(peer) / least_probes});
 }
 
 void Engine::start_timeout(Peer& peer, std::size_t rail) {

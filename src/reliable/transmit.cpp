@@ -7,6 +7,9 @@ namespace {
 constexpr Duration least_retry_delay = 2us;
 constexpr Duration greatest_retry_delay = 1ms;
 constexpr Turn turns_per_note = 64;
+// A peer is probed at least this often before it is given up.
+constexpr int least_probes = 16;
+constexpr int most_doublings_for_loss = 6;
 
 std::byte* write(std::byte* to, Bytes bytes) {
     std::memcpy(to, bytes.data(), bytes.size());
@@ -50,6 +53,19 @@ std::byte* Engine::write_head(std::byte* to, const Header& header) const {
 std::size_t Engine::window(Peer& peer, std::size_t rail) const {
     const Path& path = peer.path(rail);
     return std::min<std::size_t>({path.window.size(), path.room_at_peer(), settings_.send_window});
+}
+
+Duration Engine::timeout(Peer& peer, std::size_t rail) const {
+    const Path& path = peer.path(rail);
+    const bool ack_wanted = peer.flow->lanes[rail].since_ack_wanted == 0;
+    const Duration first = std::max({path.round_trip.bound() + (ack_wanted ? 0 : 2) * settings_.ack_delay,
+                                     settings_.resend_min, rails_[rail].traits.least_timeout});
+    // A full queue lets short probes through, so a packet that is lost again and again backs off as well.
+    const auto& packets = peer.flow->queue.packets;
+    const int losses = packets.empty() ? 0 : packets.front().losses;
+    const int doublings = path.timeouts + std::clamp(losses - 1, 0, most_doublings_for_loss);
+    return std::min(
+        {first * (std::int64_t{1} << doublings), settings_.resend_max, patience(peer) / least_probes});
 }
 
 // A path with a smaller MTU than its link's takes more packets at a time.
@@ -155,6 +171,8 @@ std::size_t Engine::pace(Peer& peer, std::size_t rail, std::size_t most) {
     queue.packets.push_back({buffer, records, Handle::none, size});
     ++outstanding_;
     note_batch(peer, 0, header, std::array{&queue.packets.back()}, taken);
+    // It has carried the ack whose timer would otherwise fire for nothing.
+    if (Flow& flow = *peer.flow; is_timed_alone(flow)) flow.timer = deadline(flow);
     return true;
 }
 

@@ -77,7 +77,7 @@ Route Rail::route(const Contact& contact) {
     return {static_cast<RouteId>(routes_.size() - 1), bytes_in(path.mtu), paths_.awaits_record(path)};
 }
 
-std::size_t Rail::send(RouteId route, std::span<const Datagram> datagrams) {
+[[gnu::flatten]] std::size_t Rail::send(RouteId route, std::span<const Datagram> datagrams) {
     if (!port_.up()) [[unlikely]]
         return datagrams.size();
     if (shortcuts_->send(route, datagrams)) return 1;
@@ -92,7 +92,7 @@ std::size_t Rail::send(RouteId route, std::span<const Datagram> datagrams) {
 
 // Shortcuts come first, since a sender turns to UD when its shortcut is full. What they bring is handed on
 // at once, but not twice in a row, so that UD has its turn.
-std::span<const Bytes> Rail::receive() {
+[[gnu::flatten]] std::span<const Bytes> Rail::receive() {
     std::vector<Bytes>& arrived = shortcuts_->receive();
     passed_over_queues_ = !arrived.empty() && !passed_over_queues_;
     if (passed_over_queues_) return arrived;

@@ -64,6 +64,19 @@ public:
     bool tend();
 
 private:
+    // The status is one byte, which cannot arrive in part. It is zero until the other end is open.
+    static constexpr std::uint8_t present = 0x80;
+    static constexpr std::uint8_t awake = 0x40;
+    static constexpr std::uint8_t halves_cleared = 0x3f;
+    static constexpr std::uint32_t half = ring_size / 2;
+
+    static constexpr std::uint32_t depth = 128;
+    static constexpr std::uint32_t kept_for_status = 8;
+    static constexpr std::uint32_t signal_interval = 48;
+
+    // A rank that sleeps between messages would otherwise write its status twice for each.
+    static constexpr unsigned sends_to_wake = 8;
+
     // A frame that starts in a ring is not split at its end, but runs on.
     static constexpr std::size_t ring_extent = ring_size + frame::room(frame::longest_datagram);
     static constexpr std::size_t status_offset = ring_extent;
@@ -106,5 +119,84 @@ private:
     bool taking_ = false; // no data that went by UD can still be on its way
     bool used_ = false;
 };
+
+// ---- What every frame goes through ----
+
+// The acquire pairs with the peer's clearing of its ring, before it reported that.
+inline std::uint8_t Shortcut::peer_status() const {
+    return std::atomic_ref(*reinterpret_cast<std::uint8_t*>(pages_.data() + status_offset))
+        .load(std::memory_order_acquire);
+}
+
+inline bool Shortcut::take(std::span<const Datagram> datagrams) {
+    if (!open_) [[unlikely]] {
+        if (peer_status() == 0) return false;
+        open();
+    }
+    used_ = true;
+    if (sends_until_awake_ != 0 && --sends_until_awake_ == 0) [[unlikely]]
+        report();
+
+    // A stream is better off in UD's far deeper queues.
+    if (datagrams.size() != 1) return taking_ = false;
+    const Datagram& datagram = datagrams.front();
+    if (datagram.haste == Haste::none) return false;
+    return taking_ = (taking_ || datagram.haste == Haste::leads) && write(datagram);
+}
+
+inline bool Shortcut::has_room(std::uint32_t room) const {
+    const std::uint32_t end = posted_.position + room;
+    const std::uint8_t status = peer_status();
+    const std::uint32_t halves_ahead = ((end + half - 1) / half - status) & halves_cleared;
+    return (status & awake) != 0 && halves_ahead <= ring_size / half &&
+           end - finished_.position <= ring_size &&
+           posted_.writes - finished_.writes < depth - kept_for_status;
+}
+
+inline bool Shortcut::write(const Datagram& datagram) {
+    const std::size_t size = datagram.size();
+    if (size > frame::longest_datagram || !has_room(frame::room(size)) || !pair_.sound()) return false;
+    const std::size_t offset = posted_.position % ring_size;
+    std::byte* const copy = pages_.data() + outbound_offset + offset;
+    frame::write(copy, datagram);
+    posted_.position += frame::room(size);
+    post({copy, frame::length(size)}, offset);
+    ++port_.context().stats.shortcut_packets_sent;
+    return true;
+}
+
+inline void Shortcut::post(Bytes bytes, std::size_t offset) {
+    ++posted_.writes;
+    ibv_sge source = segment(bytes.data(), bytes.size(), pages_.key());
+    ibv_send_wr request;
+    request.wr_id = std::bit_cast<std::uint64_t>(posted_);
+    request.next = nullptr;
+    request.sg_list = &source;
+    request.num_sge = 1;
+    request.opcode = IBV_WR_RDMA_WRITE;
+    request.send_flags = bytes.size() <= pair_.most_inline() ? unsigned{IBV_SEND_INLINE} : 0;
+    request.wr.rdma = {peer_ring_ + offset, peer_key_};
+    const bool signals = posted_.writes - signalled_.writes >= signal_interval ||
+                         posted_.position - signalled_.position >= half / 2;
+    if (signals) request.send_flags |= IBV_SEND_SIGNALED;
+    pair_.post(request);
+    if (!signals) return;
+    signalled_ = posted_;
+    reap();
+}
+
+inline void Shortcut::clear() {
+    const std::uint32_t before = cleared_;
+    while (cleared_ != read_) {
+        std::byte* const start = inbound() + cleared_ % ring_size;
+        // The peer can have changed the size since it was read.
+        const std::size_t size = std::min<std::size_t>(load<std::uint16_t>(start), frame::longest_datagram);
+        for (std::size_t line = 0; line != frame::room(size); line += cache_line)
+            std::memset(start + line, 0, cache_line);
+        cleared_ += std::min(frame::room(size), read_ - cleared_);
+    }
+    used_ = true;
+    if (cleared_ / half != before / half) report();
+}
 
 } // namespace tern::verbs
