@@ -5,6 +5,7 @@
 #include "boot/launcher.hpp"
 #include "boot/pmix.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -110,6 +111,20 @@ std::string Job::host_of(int rank) const {
     if (state_->on_one_host()) return host_name();
     const Value name = state_->get(rank, PMIX_HOSTNAME, PMIX_STRING, PMIX_OPTIONAL);
     return name && name->data.string != nullptr ? name->data.string : "unknown";
+}
+
+void Job::take_seat() const {
+    const long processors = sysconf(_SC_NPROCESSORS_ONLN);
+    cpu_set_t allowed;
+    if (local_size() <= processors || sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+        CPU_COUNT(&allowed) != processors)
+        return;
+    const Value local_rank = state_->get(state_->self.rank, PMIX_LOCAL_RANK, PMIX_UINT16, PMIX_OPTIONAL);
+    if (!local_rank) return;
+    cpu_set_t seat{};
+    CPU_SET(local_rank->data.uint16 * processors / local_size(), &seat);
+    sched_setaffinity(0, sizeof seat, &seat);
+    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 std::vector<Address> Job::exchange(const Address& own, Bytes postscript) {

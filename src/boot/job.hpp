@@ -31,6 +31,10 @@ public:
     // What a rank published beside its address, which few need; empty if it gave none. It never waits.
     [[nodiscard]] std::vector<std::byte> postscript_of(int rank) const;
 
+    // Where unbound ranks outnumber the processors, moves the calling thread so that each processor starts
+    // with an equal block of neighbours, who then share its cache. The scheduler stays free to move it again.
+    void take_seat() const;
+
     // Collective, without blocking. `done` runs once, on any thread, when every rank that still lives has
     // come.
     void start_fence(std::function<void()> done);

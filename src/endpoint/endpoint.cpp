@@ -32,6 +32,7 @@ Endpoint::Endpoint(Settings settings, Start start)
             context_.log(LogLevel::warn, "{}", warning);
     diagnosis_.start();
     helper_.start();
+    if (job_) job_->take_seat();
 }
 
 Endpoint::~Endpoint() = default;

@@ -4,6 +4,7 @@
 #include "boot/job.hpp"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -46,6 +47,9 @@ std::string belongings() {
         all += fmt::format("signal {} {} {}\n", signal, action.sa_handler == SIG_DFL,
                            sigismember(&blocked, signal));
     }
+    cpu_set_t cpus;
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    all += fmt::format("{} processors\n", CPU_COUNT(&cpus));
     for (int descriptor = 0; descriptor < 64; ++descriptor)
         if (fcntl(descriptor, F_GETFD) == 0)
             all += fmt::format("inheritable {} {}\n", descriptor, fcntl(descriptor, F_GETFL));
@@ -72,6 +76,7 @@ int run(std::string_view deed, int doer) {
         if (deed == "crash-in-init") raise(SIGKILL);
         exchange(job, 1);
         exchange(job, 2);
+        job.take_seat();
         const std::string after = belongings();
         expect(after == before, "joining the job changed\n" + before + "to\n" + after);
         expect_signal_to_wait();
