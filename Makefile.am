@@ -15,8 +15,8 @@ common_flags = -pthread -fvisibility=hidden -fno-plt -fno-semantic-interposition
 if WERROR
 common_flags += -Werror
 endif
-AM_CFLAGS = $(common_flags)
-AM_CXXFLAGS = -std=c++20 -fvisibility-inlines-hidden $(common_flags)
+AM_CFLAGS = -std=gnu23 $(common_flags)
+AM_CXXFLAGS = -std=c++23 -fvisibility-inlines-hidden $(common_flags)
 AM_LDFLAGS = -Wl,--gc-sections -Wl,-O1
 
 # Each source is compiled once: libtern.a, the only static library, takes the same objects as libtern.so.
@@ -93,7 +93,7 @@ include test/local.am
 
 # ---- For contrib/lint and CI ----
 
-tidy = clang-tidy --quiet $(srcdir)/$* -- $(DEFS) -I. $(AM_CPPFLAGS) $(tidy_flags) -Werror -fno-caret-diagnostics
+tidy = clang-tidy-22 --quiet $(srcdir)/$* -- $(DEFS) -I. $(AM_CPPFLAGS) $(tidy_flags) -Werror -fno-caret-diagnostics
 %.tidy: $(BUILT_SOURCES)
 	$(tidy) $(if $(filter %.c,$*),$(AM_CFLAGS),$(AM_CXXFLAGS))
 

@@ -27,13 +27,15 @@ AM_PROG_AR
 LT_INIT([pic-only])
 AC_LANG([C++])
 
-AC_MSG_CHECKING([whether $CXX supports C++20])
+AC_MSG_CHECKING([whether $CXX has C++23 and the library of GCC 16])
 user_CXXFLAGS=$CXXFLAGS
-CXXFLAGS="-std=c++20 $CXXFLAGS"
-AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <bit>]], [[return std::bit_cast<int>(0U);]])],
+CXXFLAGS="-std=c++23 $CXXFLAGS"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <version>]],
+                                   [[static_assert(__cplusplus >= 202302L && _GLIBCXX_RELEASE >= 16);]])],
     [AC_MSG_RESULT([yes])],
     [AC_MSG_RESULT([no])
-     AC_MSG_ERROR([Tern needs GCC 12, Clang 14 or later: install the Debian package g++])])
+     AC_MSG_ERROR([Tern needs GCC 16 or later, or Clang 22 with that GCC's library.
+Put it first on PATH, or name it: CC=gcc-16 CXX=g++-16])])
 CXXFLAGS=$user_CXXFLAGS
 
 TERN_SWITCH([werror], [treat warnings as errors])
@@ -49,7 +51,7 @@ AS_IF([test -n "$SANITIZER_FLAGS"],
      CXXFLAGS="$SANITIZER_FLAGS $CXXFLAGS"
      AC_LINK_IFELSE([AC_LANG_PROGRAM()], [AC_MSG_RESULT([yes])],
          [AC_MSG_RESULT([no])
-          TERN_MISSING([a compiler with these sanitizers], [clang libclang-rt-dev])])
+          TERN_MISSING([a compiler with these sanitizers], [clang-22 libclang-rt-22-dev])])
      CXXFLAGS=$user_CXXFLAGS])
 AS_IF([test -n "$SANITIZER_FLAGS"], [AC_DEFINE([TERN_SANITIZED], [1], [Define if a sanitizer must see every copy.])])
 # Clang warns of each "omp simd" loop that stays scalar, as all do under a sanitizer.

@@ -34,7 +34,7 @@ static struct {
         uint64_t word;
     } words[MOST_RANKS][MOST_RANKS][SLOTS];
     _Alignas(4096) char ring[PIECES][PIECE], tray[TRAY];
-} * shared;
+}* shared;
 
 static struct transfer {
     char* buffer;

@@ -1,6 +1,6 @@
 // A halo exchange that overlaps with computing: heat spreads over a plate, of which each rank has some rows.
 //
-//   c++ -std=c++20 -O2 halo.cpp -o halo $(pkg-config --cflags --libs tern)
+//   c++ -std=c++23 -O2 halo.cpp -o halo $(pkg-config --cflags --libs tern)
 //   ternrun -n 4 ./halo
 #include <tern/tern.hpp>
 

@@ -1,7 +1,7 @@
 // A master with workers: rank 0 hands out ranges of numbers, and the others send back the primes in them.
 // A worker gets its next range when it has answered, so fast workers do more.
 //
-//   c++ -std=c++20 -O2 workers.cpp -o workers $(pkg-config --cflags --libs tern)
+//   c++ -std=c++23 -O2 workers.cpp -o workers $(pkg-config --cflags --libs tern)
 //   ternrun -n 4 ./workers
 #include <tern/tern.hpp>
 

@@ -1,4 +1,4 @@
-// Tern for C++20: <tern/tern.h> with ownership, typed buffers, std::chrono timeouts and exceptions.
+// Tern for C++23: <tern/tern.h> with ownership, typed buffers, std::chrono timeouts and exceptions.
 //
 //   auto endpoint = tern::Endpoint::init();
 //   std::vector<double> values(1000);
@@ -11,6 +11,7 @@
 #include <array>
 #include <chrono>
 #include <concepts>
+#include <cstdint>
 #include <exception>
 #include <initializer_list>
 #include <optional>
@@ -47,7 +48,7 @@ private:
 
 template <typename Range>
 concept SendBuffer = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
-    std::is_trivially_copyable_v<std::ranges::range_value_t<Range>>;
+                     std::is_trivially_copyable_v<std::ranges::range_value_t<Range>>;
 
 // Still there after the call: not a temporary that owns its elements.
 template <typename Range>
@@ -58,9 +59,7 @@ concept ReceiveBuffer =
     LastingBuffer<Range> && !std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<Range>>>;
 
 template <typename Container>
-concept ResizableBuffer = ReceiveBuffer<Container&> && requires(Container& values) {
-    values.resize(1);
-};
+concept ResizableBuffer = ReceiveBuffer<Container&> && requires(Container& values) { values.resize(1); };
 
 // One object as a buffer.
 template <typename T>

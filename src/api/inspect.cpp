@@ -41,7 +41,7 @@ public:
             add({"network", TERN_VERDICT_WARNING, "no device is chosen, so a job cannot span hosts",
                  "see why each device is not chosen, and set TERN_TRANSPORTS or TERN_DEVICES"});
 
-        if (std::ranges::count(checks_, TERN_VERDICT_ERROR, &tern_check_t::verdict) == 0)
+        if (!std::ranges::contains(checks_, TERN_VERDICT_ERROR, &tern_check_t::verdict))
             add(check_opening(chosen));
 
         const HostLimits limits = HostLimits::read();

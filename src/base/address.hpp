@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 namespace tern {
 
@@ -22,7 +23,7 @@ enum class EndpointId : std::uint64_t {};
 enum class Transport : std::uint8_t { self, shm, verbs, udp };
 
 constexpr const char* name_of(Transport transport) {
-    return std::array{"self", "shm", "verbs", "udp"}[static_cast<std::size_t>(transport)];
+    return std::array{"self", "shm", "verbs", "udp"}[std::to_underlying(transport)];
 }
 
 struct UdpContact {
@@ -56,7 +57,7 @@ struct Address {
     void offer(Transport transport) { transports = (transports | bit(transport)) & 7U; }
 
 private:
-    static unsigned bit(Transport transport) { return (1U << static_cast<unsigned>(transport)) >> 1; }
+    static unsigned bit(Transport transport) { return (1U << std::to_underlying(transport)) >> 1; }
 };
 static_assert(sizeof(Address) == sizeof(tern_address_t));
 

@@ -23,7 +23,7 @@ bool has_ipc_lock() {
 // Root in a rootless container has every capability, but the kernel honours this one only outside.
 bool in_initial_user_namespace() {
     constexpr ino_t initial = 0xeffffffd;
-    struct stat own {};
+    struct stat own{};
     return ::stat("/proc/self/ns/user", &own) == 0 && own.st_ino == initial;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <utility>
 
 namespace tern {
 
@@ -15,7 +16,7 @@ void Log::report(std::string_view text) {
 }
 
 void Log::write(LogLevel level, std::string_view message) const {
-    const char* kind = std::array{"", "error: ", "warning: ", "", "debug: "}[static_cast<std::size_t>(level)];
+    const char* kind = std::array{"", "error: ", "warning: ", "", "debug: "}[std::to_underlying(level)];
     report(rank_ < 0 ? fmt::format("tern: {}{}\n", kind, message)
                      : fmt::format("tern: rank {}: {}{}\n", rank_, kind, message));
 }

@@ -36,7 +36,7 @@ std::string list_words(std::string_view words) {
 std::optional<Names> Syntax<Names>::parse(std::string_view text, std::string_view /*range*/) {
     Names names;
     for (const auto name : split(text, list_separators))
-        if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
+        if (!std::ranges::contains(names, name)) names.emplace_back(name);
     return names;
 }
 
@@ -58,8 +58,7 @@ std::optional<Transports> Syntax<Transports>::parse(std::string_view text, std::
         named.push_back(*transport);
     }
     if (named.empty()) return std::nullopt;
-    std::erase_if(chosen,
-                  [&](Transport each) { return (std::ranges::count(named, each) != 0) == leave_out; });
+    std::erase_if(chosen, [&](Transport each) { return std::ranges::contains(named, each) == leave_out; });
     return chosen;
 }
 

@@ -59,8 +59,7 @@ template <>
 struct Syntax<Count> : QuantitySyntax<Count, parse_count, nullptr, Syntax<Count>> {
     static constexpr const char* noun = "a whole number";
     static std::string print(Count value, std::string_view range) {
-        return range.find("0x") == std::string_view::npos ? std::to_string(value)
-                                                          : fmt::format("{:#x}", value);
+        return !range.contains("0x") ? std::to_string(value) : fmt::format("{:#x}", value);
     }
 };
 
@@ -129,7 +128,7 @@ std::string word_at(std::size_t index, std::string_view words);
 std::string list_words(std::string_view words);
 
 template <typename T>
-requires std::is_enum_v<T>
+    requires std::is_enum_v<T>
 struct Syntax<T> {
     static std::optional<T> parse(std::string_view text, std::string_view range) {
         const auto index = find_word(text, range);

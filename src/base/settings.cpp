@@ -25,14 +25,14 @@ struct Row {
     std::string (*accepts)(std::string_view range);
 };
 
-template <typename T, T Settings::*Field>
+template <typename T, T Settings::* Field>
 bool assign_field(Settings& settings, std::string_view text, std::string_view range) {
     auto value = Syntax<T>::parse(text, range);
     if (value) settings.*Field = std::move(*value);
     return value.has_value();
 }
 
-template <typename T, T Settings::*Field>
+template <typename T, T Settings::* Field>
 std::string print_field(const Settings& settings, std::string_view range) {
     return Syntax<T>::print(settings.*Field, range);
 }
@@ -88,8 +88,7 @@ std::string describe_unknown(std::string_view name) {
     const std::string typed = field_of(name);
     const Row& nearest = *std::ranges::min_element(rows, {}, [&](const Row& row) {
         // A name with a word added or left out, such as LOG_LEVEL, is nearer than its length suggests.
-        const bool nested =
-            typed.find(row.field) != std::string::npos || row.field.find(typed) != std::string::npos;
+        const bool nested = typed.contains(row.field) || row.field.contains(typed);
         const std::size_t edits = edits_between(typed, row.field);
         return std::pair(nested ? std::min<std::size_t>(edits, 2) : edits, edits);
     });
@@ -190,7 +189,7 @@ void Settings::set(std::string_view name, std::string_view value) {
 }
 
 bool Settings::allows(Transport transport) const {
-    return transport == Transport::self || std::ranges::count(transports, transport) != 0;
+    return transport == Transport::self || std::ranges::contains(transports, transport);
 }
 
 std::vector<SettingDescription> describe_settings() {

@@ -5,6 +5,7 @@
 
 #include <pmix.h>
 
+#include <cstdint>
 #include <memory>
 #include <vector>
 

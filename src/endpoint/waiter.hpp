@@ -21,7 +21,8 @@ struct Purpose {
 class Condition {
 public:
     template <typename Predicate>
-    requires(!std::is_same_v<Predicate, Condition>) explicit Condition(Predicate& predicate)
+        requires(!std::is_same_v<Predicate, Condition>)
+    explicit Condition(Predicate& predicate)
         : predicate_(std::addressof(predicate)),
           call_([](void* erased) -> bool { return (*static_cast<Predicate*>(erased))(); }) {}
 

@@ -5,6 +5,7 @@
 
 #include <boost/circular_buffer.hpp>
 
+#include <cstdint>
 #include <deque>
 
 namespace tern::fabric {

@@ -3,6 +3,8 @@
 
 #include "fabric/watch.hpp"
 
+#include <cstdint>
+
 namespace tern::fabric {
 
 class Counter : public Resource<Counter, fid_cntr> {

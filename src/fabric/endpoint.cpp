@@ -74,7 +74,7 @@ Target& Endpoint::require_sibling(Target& target) const {
 }
 
 template <typename Target>
-void Endpoint::bind_to(Target& target, Use<Target> Direction::*binding, std::uint64_t flags) {
+void Endpoint::bind_to(Target& target, Use<Target> Direction::* binding, std::uint64_t flags) {
     require_sibling(target);
     if ((flags & FI_SEND && sending_.*binding) || (flags & FI_RECV && receiving_.*binding))
         refuse(FI_EINVAL, "each direction has at most one completion queue and one counter");

@@ -82,7 +82,7 @@ private:
     template <typename Target>
     Target& require_sibling(Target& target) const;
     template <typename Target>
-    void bind_to(Target& target, Use<Target> Direction::*binding, std::uint64_t flags);
+    void bind_to(Target& target, Use<Target> Direction::* binding, std::uint64_t flags);
     void enable();
     Direction& direction_in(std::uint64_t flags);
     int get_name(void* address, std::size_t* length);

@@ -32,8 +32,7 @@ template <typename Table>
 constexpr Table unsupported() {
     return []<std::size_t... slot>(std::index_sequence<slot...>) {
         return Table{sizeof(Table), (void(slot), Unsupported{})...};
-    }
-    (std::make_index_sequence<(sizeof(Table) - sizeof(std::size_t)) / sizeof(Slot<int>)>{});
+    }(std::make_index_sequence<(sizeof(Table) - sizeof(std::size_t)) / sizeof(Slot<int>)>{});
 }
 
 // Fits the slot whose arguments after the handle are those of `function`, which is a member of Self or

@@ -67,7 +67,7 @@ Watch::Watch(Domain& domain, fi_wait_obj wait_object) : domain_(domain) {
 Watch::~Watch() = default;
 
 void Watch::attach(Endpoint& endpoint) {
-    if (std::ranges::find(endpoints_, &endpoint) == endpoints_.end()) endpoints_.push_back(&endpoint);
+    if (!std::ranges::contains(endpoints_, &endpoint)) endpoints_.push_back(&endpoint);
     changed(); // sleepers have one more endpoint to listen to
 }
 

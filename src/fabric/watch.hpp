@@ -3,6 +3,7 @@
 
 #include "fabric/domain.hpp"
 
+#include <cstdint>
 #include <vector>
 
 namespace tern::fabric {

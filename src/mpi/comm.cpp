@@ -83,7 +83,7 @@ void blame(Failure& failure, Context context) {
 
 void open_communicators() {
     std::vector<Member> everyone(tern_size(endpoint));
-    for (int peer = 0; Member & member : everyone) member = {peer++, world_context};
+    for (int peer = 0; Member& member : everyone) member = {peer++, world_context};
     world.rank = tern_rank(endpoint);
     open(world, std::move(everyone));
     open(self, {{world.rank, self_context}});

@@ -67,7 +67,7 @@ void widen(Bounds& bounds, bool is_first, Bounds one, MPI_Aint first, MPI_Aint l
 }
 
 // Converts an amount at the start of an array of `type` from one measure, bytes or scalars, to the other.
-MPI_Count convert(const TypeMap& type, MPI_Count amount, MPI_Count TypeMap::*from, MPI_Count TypeMap::*to) {
+MPI_Count convert(const TypeMap& type, MPI_Count amount, MPI_Count TypeMap::* from, MPI_Count TypeMap::* to) {
     if (type.size == 0) return 0;
     MPI_Count result = product(amount / type.*from, type.*to);
     amount %= type.*from;

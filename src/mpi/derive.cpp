@@ -3,6 +3,7 @@
 #include "mpi/entry.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace tern::mpi {
 namespace {
@@ -171,7 +172,8 @@ MPI_SIZED_FUNCTION(Type_create_struct, auto count, const auto* lengths, const au
     const auto offsets = made.each(&Derivation::address, displacements, count, "the displacements");
     const auto types = made.each(&Derivation::type, handles, count, "the types");
     TypeBuilder builder;
-    for (std::size_t i = 0; i < types.size(); ++i) builder.add(types[i], counts[i], offsets[i]);
+    for (const auto [type, length, offset] : std::views::zip(types, counts, offsets))
+        builder.add(type, length, offset);
     made.finish(builder.pad(), result);
 }
 

@@ -3,6 +3,7 @@
 #include "mpi/entry.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace tern::mpi {
 namespace {
@@ -23,8 +24,8 @@ void create(MPI_Group* result, Peers peers) {
 Peers filter(const Peers& peers, const Peers& others, bool present) {
     const std::vector<int> found = positions(peers, others);
     Peers kept;
-    for (std::size_t i = 0; i < peers.size(); ++i)
-        if ((found[i] != MPI_UNDEFINED) == present) kept.push_back(peers[i]);
+    for (const auto [peer, rank] : std::views::zip(peers, found))
+        if ((rank != MPI_UNDEFINED) == present) kept.push_back(peer);
     return kept;
 }
 

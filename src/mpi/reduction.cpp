@@ -22,10 +22,9 @@ constexpr MPI_Count segment_bytes = 128 << 10;
 class Reduction {
 public:
     Reduction(const Team& team, const Operation& operation, const void* input, void* result, MPI_Count count)
-        : team_(team), operation_(operation), mine_(displaced(input, 0)),
-          result_(displaced(result, 0)), all_{0, count},
-          corners_(static_cast<int>(std::bit_floor(unsigned(team.size)))), pairs_(team.size - corners_),
-          spare_(operation, count) {}
+        : team_(team), operation_(operation), mine_(displaced(input, 0)), result_(displaced(result, 0)),
+          all_{0, count}, corners_(static_cast<int>(std::bit_floor(unsigned(team.size)))),
+          pairs_(team.size - corners_), spare_(operation, count) {}
 
     // Recursive doubling.
     void to_all() {

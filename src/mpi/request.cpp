@@ -18,12 +18,12 @@ MPI_Count length_of(const MPI_Status* status) {
     return bytes;
 }
 
-template <int MPI_Status::*field>
+template <int MPI_Status::* field>
 void get_field(const MPI_Status* status, int* value) {
     required(value, "the result") = required(status, "status").*field;
 }
 
-template <int MPI_Status::*field>
+template <int MPI_Status::* field>
 void set_field(MPI_Status* status, int value) {
     required(status, "status").*field = value;
 }

@@ -39,7 +39,7 @@ std::vector<Member> members_of(const std::vector<Offer>& offers) {
 // The ranks in `comm` of a group's members.
 std::vector<int> ranks_in(const Comm& comm, MPI_Group group) {
     std::vector<int> ranks = positions(peers_of(group), peers_of(comm.local()));
-    if (std::ranges::count(ranks, MPI_UNDEFINED) > 0)
+    if (std::ranges::contains(ranks, MPI_UNDEFINED))
         fail(MPI_ERR_GROUP, "the group has members that are not in the communicator");
     return ranks;
 }
@@ -140,7 +140,7 @@ MPI_FUNCTION(Intercomm_create, MPI_Comm comm, int leader, MPI_Comm bridge_handle
     const bool is_first = local[0].peer < remote[0].peer;
     if (!is_first) local.swap(remote);
     const std::size_t boundary = local.size();
-    local.insert(local.end(), remote.begin(), remote.end());
+    local.append_range(remote);
     *result = create_communicator(parent, Sides{std::move(local), boundary, is_first});
 }
 

@@ -1,6 +1,8 @@
 // From an arriving record to the code that handles it.
 #include "protocol/protocol.hpp"
 
+#include <utility>
+
 namespace tern {
 
 [[gnu::flatten]] void Protocol::receive_packed(PeerId source, Bytes records) {
@@ -59,7 +61,7 @@ bool Protocol::handle(Peer& sender, RecordHeader header, Bytes payload) {
 [[gnu::cold, gnu::noinline]] void Protocol::reject(const Peer& sender, RecordKind kind) {
     if (context_.stats.records_malformed++ != 0) return;
     context_.log(LogLevel::warn, "dropped a malformed record of kind {} from {}; any more are only counted",
-                 static_cast<int>(kind), describe(sender.id));
+                 std::to_underlying(kind), describe(sender.id));
 }
 
 void Protocol::send_to_mover(PeerId destination, std::uint32_t data, std::uint64_t tag, Bytes payload) {

@@ -13,8 +13,7 @@ public:
 
     // Credit bounds what can be waiting here.
     [[gnu::noinline]] bool try_send(RecordHeader header, Bytes payload, Departure /*departure*/) {
-        for (const Bytes part : {bytes_of(header), payload})
-            written_.insert(written_.end(), part.begin(), part.end());
+        for (const Bytes part : {bytes_of(header), payload}) written_.append_range(part);
         return true;
     }
 

@@ -96,7 +96,7 @@ std::vector<std::byte> TransportSet::rail_lists() const {
         if (list.empty()) continue;
         lists.push_back(static_cast<std::byte>(fabric.transport));
         lists.push_back(static_cast<std::byte>(list.size()));
-        lists.insert(lists.end(), list.begin(), list.end());
+        lists.append_range(list);
     }
     return lists;
 }
@@ -165,7 +165,7 @@ Time TransportSet::arm(Time now, std::vector<int>& descriptors) {
     Time due = never;
     const auto add = [&](Time time, const std::vector<int>& more) {
         due = std::min(due, time);
-        descriptors.insert(descriptors.end(), more.begin(), more.end());
+        descriptors.append_range(more);
     };
     if (hub_) {
         hub_->arm();

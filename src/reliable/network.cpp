@@ -165,8 +165,7 @@ Time Engine::arm() {
 
 std::vector<int> Engine::descriptors() const {
     std::vector<int> all;
-    for (const Rail& rail : rails_)
-        for (const int descriptor : rail.link->descriptors()) all.push_back(descriptor);
+    for (const Rail& rail : rails_) all.append_range(rail.link->descriptors());
     return all;
 }
 

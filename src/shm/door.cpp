@@ -80,7 +80,7 @@ decltype(Address::host) host_identity() {
         checked(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC), "open boot_id in /proc"));
     std::array<char, 36> boot{};
     checked(read(file.get(), boot.data(), boot.size()), "read boot_id in /proc");
-    struct stat network {};
+    struct stat network{};
     checked(stat("/proc/thread-self/ns/net", &network), "identify the network namespace");
 
     const std::size_t hash = std::hash<std::string>{}(

@@ -45,7 +45,7 @@ OwnSegment::OwnSegment(std::uint64_t key)
 }
 
 SegmentMapping map_segment(const Descriptor& memory, std::uint64_t key) {
-    struct stat status {};
+    struct stat status{};
     if (fstat(memory.get(), &status) != 0 || status.st_size != sizeof(Segment)) return nullptr;
     SegmentMapping mapping = map(memory);
     return mapping->key == key ? std::move(mapping) : nullptr;

@@ -46,10 +46,9 @@ Reach reach_of(std::string_view driver, bool default_route) {
 
 Interface inspect(const ifaddrs& entry, const Descriptor& socket,
                   std::span<const std::string> default_routes) {
-    Interface interface {
-        .name = entry.ifa_name, .up = (entry.ifa_flags & IFF_UP) != 0,
-        .carrier = (entry.ifa_flags & IFF_LOWER_UP) != 0
-    };
+    Interface interface{.name = entry.ifa_name,
+                        .up = (entry.ifa_flags & IFF_UP) != 0,
+                        .carrier = (entry.ifa_flags & IFF_LOWER_UP) != 0};
     ifreq request{};
     interface.name.copy(request.ifr_name, IFNAMSIZ - 1);
     if (ioctl(socket.get(), SIOCGIFMTU, &request) == 0)

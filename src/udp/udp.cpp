@@ -47,8 +47,8 @@ LinkTraits traits_of(const Socket& socket, const Choice& choice, const Settings&
 class UdpLink final : public Link {
 public:
     UdpLink(const Choice& choice, const Settings& settings)
-        : socket_(choice.address, settings.udp_buffer), own_{choice.address.bytes,
-                                                             socket_.bind(settings.udp_ports)},
+        : socket_(choice.address, settings.udp_buffer),
+          own_{choice.address.bytes, socket_.bind(settings.udp_ports)},
           traits_(traits_of(socket_, choice, settings)), outbox_(socket_.can_segment()) {
         // The others would send from ports outside a firewall's range.
         if (settings.udp_ports) return;

@@ -33,7 +33,7 @@ std::string listed(const std::vector<Entry>& entries) {
 } // namespace
 
 std::string describe(const GidEntry& entry) {
-    std::array<char, IF_NAMESIZE> interface {};
+    std::array<char, IF_NAMESIZE> interface{};
     const bool named = entry.interface != 0 && ::if_indextoname(entry.interface, interface.data()) != nullptr;
     return fmt::format("GID {} = {} ({}{}{})", entry.index, describe(entry.gid), name_of(entry.fabric),
                        named ? ", " : "", interface.data());

@@ -8,6 +8,7 @@
 #include <net/if.h>
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 namespace tern::verbs {
@@ -37,7 +38,7 @@ bool answers_to(const Candidate& candidate, const std::string& name) {
 
 bool carries(const Candidate& candidate, unsigned interface) {
     return interface != 0 && candidate.tables &&
-           std::ranges::count(candidate.tables->gids, interface, &GidEntry::interface) != 0;
+           std::ranges::contains(candidate.tables->gids, interface, &GidEntry::interface);
 }
 
 bool is_subnet_or_address(const std::string& name) {
@@ -111,7 +112,7 @@ void Choice::judge(Candidate& candidate) const {
 }
 
 void Choice::choose(Candidate& candidate, const char* reason) {
-    if (std::ranges::count(rails_, &candidate) == 0) rails_.push_back(&candidate);
+    if (!std::ranges::contains(rails_, &candidate)) rails_.push_back(&candidate);
     candidate.report.chosen = usable(candidate);
     if (usable(candidate)) candidate.report.reason = reason;
 }
@@ -184,16 +185,14 @@ std::vector<const Candidate*> Choice::rails() const {
     std::string reasons;
     for (const Candidate& candidate : candidates_)
         reasons += fmt::format("; {}: {}", candidate.report.name, candidate.report.reason);
-    const bool wrong_setting = std::ranges::count(candidates_, TERN_ERR_SETTING, &Candidate::fault) != 0;
+    const bool wrong_setting = std::ranges::contains(candidates_, TERN_ERR_SETTING, &Candidate::fault);
     fail(wrong_setting ? TERN_ERR_SETTING : TERN_ERR_UNREACHABLE, "this host has no {}{}",
          candidates_.empty() ? "verbs device" : "usable verbs port", reasons);
 }
 
 std::vector<DeviceReport> survey(const Settings& settings) {
     const Choice choice(settings);
-    std::vector<DeviceReport> reports;
-    for (const Candidate& candidate : choice.candidates()) reports.push_back(candidate.report);
-    return reports;
+    return choice.candidates() | std::views::transform(&Candidate::report) | std::ranges::to<std::vector>();
 }
 
 } // namespace tern::verbs

@@ -224,7 +224,7 @@ void DatagramQueues::restart() {
     const std::vector<std::uint32_t> lent(spent_.end() - held, spent_.end());
     spent_.clear();
     for (std::uint32_t index = 0; index < sizes_.receives; ++index)
-        if (std::ranges::count(lent, index) == 0) spent_.push_back(index);
+        if (!std::ranges::contains(lent, index)) spent_.push_back(index);
     repost();
     spent_.assign(lent.begin(), lent.end());
 }

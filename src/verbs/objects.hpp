@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 
+#include <cstdint>
 #include <memory>
 #include <utility>
 

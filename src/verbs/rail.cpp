@@ -98,7 +98,7 @@ Route Rail::route(const Contact& contact) {
     if (passed_over_queues_) return arrived;
     const std::span<const Bytes> queued = queues_->receive();
     if (arrived.empty()) return queued;
-    arrived.insert(arrived.end(), queued.begin(), queued.end());
+    arrived.append_range(queued);
     return arrived;
 }
 

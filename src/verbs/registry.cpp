@@ -30,7 +30,7 @@ void Registry::keep(Bytes buffer) {
         Kept kept{buffer.size(), access};
         for (std::size_t rail = 0; rail < rails_.size(); ++rail)
             kept.regions.push_back(make(rail, buffer, access));
-        if (std::ranges::count(kept.regions, SharedRegion()) != 0) continue;
+        if (std::ranges::contains(kept.regions, SharedRegion())) continue;
         kept_[buffer.data()] = std::move(kept);
         return;
     }

@@ -15,30 +15,22 @@ namespace {
 // ---- Misuse does not compile ----
 
 template <typename Buffer>
-constexpr bool sends = requires(tern::Endpoint endpoint) {
-    endpoint.send(std::declval<Buffer>(), 0);
-};
+constexpr bool sends = requires(tern::Endpoint endpoint) { endpoint.send(std::declval<Buffer>(), 0); };
 template <typename Buffer>
-constexpr bool isends = requires(tern::Endpoint endpoint) {
-    endpoint.isend(std::declval<Buffer>(), 0);
-};
+constexpr bool isends = requires(tern::Endpoint endpoint) { endpoint.isend(std::declval<Buffer>(), 0); };
 template <typename Buffer>
-constexpr bool receives = requires(tern::Endpoint endpoint) {
-    endpoint.receive(std::declval<Buffer>(), 0);
-};
+constexpr bool receives = requires(tern::Endpoint endpoint) { endpoint.receive(std::declval<Buffer>(), 0); };
 template <typename Buffer>
-constexpr bool ireceives = requires(tern::Endpoint endpoint) {
-    endpoint.ireceive(std::declval<Buffer>(), 0);
-};
+constexpr bool ireceives =
+    requires(tern::Endpoint endpoint) { endpoint.ireceive(std::declval<Buffer>(), 0); };
 template <typename Buffer>
-constexpr bool resizes = requires(tern::Endpoint endpoint) {
-    endpoint.receive_whole(std::declval<Buffer>(), 0);
-};
+constexpr bool resizes =
+    requires(tern::Endpoint endpoint) { endpoint.receive_whole(std::declval<Buffer>(), 0); };
 
 template <typename Buffer>
-constexpr bool always = sends<Buffer>&& isends<Buffer>&& receives<Buffer>&& ireceives<Buffer>;
+constexpr bool always = sends<Buffer> && isends<Buffer> && receives<Buffer> && ireceives<Buffer>;
 template <typename Buffer>
-constexpr bool only_sent = sends<Buffer>&& isends<Buffer> && !receives<Buffer> && !ireceives<Buffer>;
+constexpr bool only_sent = sends<Buffer> && isends<Buffer> && !receives<Buffer> && !ireceives<Buffer>;
 template <typename Buffer>
 constexpr bool never =
     !(sends<Buffer> || isends<Buffer> || receives<Buffer> || ireceives<Buffer> || resizes<Buffer>);
@@ -64,16 +56,13 @@ static_assert(resizes<std::vector<int>&> && resizes<std::string&> && !resizes<st
               !resizes<const std::vector<int>&>);
 
 template <typename... Arguments>
-constexpr bool sends_with = requires(tern::Endpoint endpoint, Arguments... rest) {
-    endpoint.send("text", rest...);
-};
+constexpr bool sends_with =
+    requires(tern::Endpoint endpoint, Arguments... rest) { endpoint.send("text", rest...); };
 static_assert(sends_with<int, Tag> && !sends_with<Tag, int> && !sends_with<int, int> &&
               !sends_with<int, tern::Filter>);
 
 template <typename Value>
-constexpr bool views = requires {
-    tern::one(std::declval<Value>());
-};
+constexpr bool views = requires { tern::one(std::declval<Value>()); };
 static_assert(views<int&> && views<const int&> && !views<int> && !views<const int>);
 
 static_assert(!std::is_convertible_v<int, tern::Timeout>, "a timeout needs its unit");

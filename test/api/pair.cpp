@@ -29,8 +29,8 @@ int add_peer(tern_endpoint_t* endpoint, tern_endpoint_t* peer) {
 }
 
 Pair::Pair(std::string_view over, const Options& options)
-    : path(over), owned{open_endpoint(path, options),
-                        path == "self" ? nullptr : open_endpoint(path, options)},
+    : path(over),
+      owned{open_endpoint(path, options), path == "self" ? nullptr : open_endpoint(path, options)},
       sender(owned[0].get()), receiver(owned[1] ? owned[1].get() : sender), from(add_peer(sender, sender)),
       to(add_peer(sender, receiver)) {
     CHECK_EQ(add_peer(receiver, sender), from);

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -292,8 +293,7 @@ void many_messages() {
     if (exchange(50'000) - before > 1024) tern_abort(endpoint, 1, "memory grows with the messages");
 }
 
-#define SCENARIO(name)                                                                                       \
-    { #name, name }
+#define SCENARIO(name) {#name, name}
 const std::map<std::string_view, void (*)()> scenarios{
     SCENARIO(receive_first),
     SCENARIO(send_first),

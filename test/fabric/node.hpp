@@ -7,6 +7,7 @@
 #include <rdma/fi_tagged.h>
 
 #include <array>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <vector>

@@ -6,7 +6,7 @@ if [[ ${1:-} == --prefix ]]; then
     export BINDIR=$2/bin LIBDIR=$2/lib
     shift 2
 fi
-PATH=$BINDIR:/usr/bin:/bin
+PATH=$BINDIR:/usr/local/bin:/usr/bin:/bin
 export PKG_CONFIG_PATH=$LIBDIR/pkgconfig
 
 # Root runs commands as nobody, if nobody can reach the prefix.
@@ -46,7 +46,7 @@ test_pkg_config() {
     works cc -std=c99 -Wall -Wextra -Wpedantic -Werror ring.c -o ring "${flags[@]}" -Wl,-rpath,"$LIBDIR"
     runs_a_job ./ring
     echo '#include <tern/tern.hpp>' >header.cpp
-    works c++ -std=c++20 -Wall -Wextra -Werror -fsyntax-only header.cpp "${flags[@]}"
+    works c++ -std=c++23 -Wall -Wextra -Werror -fsyntax-only header.cpp "${flags[@]}"
 }
 
 test_static_library() {
@@ -61,7 +61,7 @@ test_static_library() {
 test_cmake() {
     write_ring
     cat >CMakeLists.txt <<'END'
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 4.4)
 project(ring C)
 find_package(Tern 99 QUIET)
 if(Tern_FOUND)
@@ -107,7 +107,7 @@ test_compiler_wrappers() {
 test_cmake_finds_the_mpi() {
     write_mpi_ring ring.c
     cat >CMakeLists.txt <<'END'
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 4.4)
 project(ring C)
 find_package(MPI REQUIRED)
 add_executable(ring ring.c)

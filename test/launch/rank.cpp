@@ -42,7 +42,7 @@ std::string belongings() {
     sigset_t blocked;
     pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
     for (int signal = 1; signal < 32; ++signal) {
-        struct sigaction action {};
+        struct sigaction action{};
         sigaction(signal, nullptr, &action);
         all += fmt::format("signal {} {} {}\n", signal, action.sa_handler == SIG_DFL,
                            sigismember(&blocked, signal));

@@ -81,7 +81,7 @@ test_autoconf_finds_it() {
 test_cmake_finds_it() {
     set_up 'a prefix'
     cat >CMakeLists.txt <<'END'
-cmake_minimum_required(VERSION 3.10)
+cmake_minimum_required(VERSION 4.4)
 project(sum C CXX)
 find_package(MPI 5.0 REQUIRED)
 add_executable(sum sum.c)

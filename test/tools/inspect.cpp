@@ -18,7 +18,7 @@ auto survey_with(std::vector<const char*> options) {
 }
 
 template <typename Item>
-const Item& find(const Item* items, std::size_t count, const char* Item::*key, std::string_view wanted) {
+const Item& find(const Item* items, std::size_t count, const char* Item::* key, std::string_view wanted) {
     const Item* item =
         std::find_if(items, items + count, [&](const Item& each) { return each.*key == wanted; });
     CHECK(item != items + count);

@@ -35,7 +35,7 @@ bool Courier::receive(PeerId rank, RecordHeader header, Bytes payload) {
     std::vector<std::byte> body = std::move(unfinished_[rank]);
     unfinished_.erase(rank);
     if (payload.size() > std::min(guaranteed_payload, longest_letter - body.size())) return false;
-    body.insert(body.end(), payload.begin(), payload.end());
+    body.append_range(payload);
     if ((header.data & continued) == 0) return read_(rank, {static_cast<Topic>(topic), header.tag, body});
     unfinished_.emplace(rank, std::move(body));
     return true;

@@ -12,7 +12,7 @@ constexpr float latency_slack = 1;
 
 // Of an even number, the better of the middle two, so that one slow pair in two stands out.
 template <typename Better>
-float median(std::vector<Trial*>& trials, float Trial::*figure, Better better) {
+float median(std::vector<Trial*>& trials, float Trial::* figure, Better better) {
     const auto middle = trials.begin() + static_cast<std::ptrdiff_t>(trials.size() - 1) / 2;
     std::ranges::nth_element(trials, middle, better, figure);
     return (*middle)->*figure;

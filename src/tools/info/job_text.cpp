@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <ranges>
 
 namespace tern::tools::info {
 namespace {
@@ -104,8 +105,8 @@ void print_findings(const JobMap& map) {
         default: broken.push_back(describe(map, pair));
         }
     std::vector<std::string> errors;
-    for (int rank = 0; rank < map.size(); ++rank)
-        if (!map.errors[rank].empty()) errors.push_back(fmt::format("rank {}: {}", rank, map.errors[rank]));
+    for (const auto& [rank, error] : std::views::enumerate(map.errors))
+        if (!error.empty()) errors.push_back(fmt::format("rank {}: {}", rank, error));
 
     print_list("Slow pairs", slow);
     print_list("Broken pairs", broken);

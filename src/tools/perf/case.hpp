@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace tern::tools::perf {
@@ -37,7 +38,7 @@ inline constexpr std::array test_traits{
     TestTraits{"send-overlap", "%", "of a transfer hidden while its sender computes", false},
     TestTraits{"receive-overlap", "%", "of a transfer hidden while its receiver computes", false}};
 
-constexpr const TestTraits& traits_of(Test test) { return test_traits[static_cast<std::size_t>(test)]; }
+constexpr const TestTraits& traits_of(Test test) { return test_traits[std::to_underlying(test)]; }
 
 struct Case {
     Test test;

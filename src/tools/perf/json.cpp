@@ -4,6 +4,8 @@
 
 #include <tern/tern.h>
 
+#include <ranges>
+
 namespace tern::tools::perf {
 
 void print_json(const Run& run) {
@@ -15,8 +17,7 @@ void print_json(const Run& run) {
                                                  {"depth", measured.depth},
                                                  {"rounds", rounds},
                                                  {"unit", traits.unit}});
-        for (std::size_t index = 0; index < figures.size(); ++index)
-            result[figure_names[index]] = figures[index];
+        for (const auto [name, figure] : std::views::zip(figure_names, figures)) result[name] = figure;
     }
     print_document({{"version", tern_version()},
                     {"ranks", run.ranks},

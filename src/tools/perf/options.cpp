@@ -50,7 +50,7 @@ std::vector<Test> parse_tests(const std::vector<std::string>& names) {
                                (name == "matching" && traits.by_depth) ||
                                (name == "overlap" && std::string_view(traits.name).ends_with(name));
             known |= named;
-            if (named && std::ranges::count(tests, static_cast<Test>(index)) == 0)
+            if (named && !std::ranges::contains(tests, static_cast<Test>(index)))
                 tests.push_back(static_cast<Test>(index));
         }
         if (!known) throw CLI::ValidationError(fmt::format("there is no test \"{}\"", typed));
@@ -167,7 +167,7 @@ Options parse_options(int argc, char** argv) {
 
     app.callback([&] {
         const Series pair = parse_series("--ranks", ranks, 0, std::numeric_limits<int>::max());
-        if (pair.size() != 2 || pair[0] == pair[1] || ranks.find(',') == std::string::npos)
+        if (pair.size() != 2 || pair[0] == pair[1] || !ranks.contains(','))
             throw CLI::ValidationError("--ranks", "give two different ranks, such as 0,1");
         options.ranks = {static_cast<int>(pair[0]), static_cast<int>(pair[1])};
         options.cases = selection.cases();

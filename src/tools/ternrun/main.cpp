@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <ranges>
+
 namespace tern::run {
 namespace {
 
@@ -14,9 +16,9 @@ Outcome run_job(Options& options) {
     processes.make_room(options.ranks());
     const std::vector<boot::CpuSet> places = machine.place(options);
     if (options.report_bindings)
-        for (std::size_t rank = 0; rank < places.size(); ++rank)
+        for (const auto& [rank, cpus] : std::views::enumerate(places))
             fmt::print(stderr, "ternrun: rank {} is {}\n", rank,
-                       places[rank] ? "bound to CPUs " + cpu_list(places[rank]) : "not bound");
+                       cpus ? "bound to CPUs " + cpu_list(cpus) : "not bound");
 
     Server server(options, machine);
     processes.overlook(server.pid());

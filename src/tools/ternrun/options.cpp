@@ -132,7 +132,7 @@ std::optional<Level> level_from(std::string_view option, std::string_view text, 
             level = known->second;
         else if (word.starts_with("pe="))
             options.cpus_per_rank = count_from("PE", word.substr(3));
-        else if (std::ranges::find(implied, word) == implied.end())
+        else if (!std::ranges::contains(implied, word))
             refuse(option, "none, hwthread, core, l2cache, l3cache, numa or package", text);
     }
     return level;
@@ -213,7 +213,7 @@ private:
         case 'x':
             // A bare name asks for what every rank inherits anyway.
             if (*optarg == '=' || *optarg == '\0') refuse(name, "NAME or NAME=VALUE", optarg);
-            if (std::string_view(optarg).find('=') != std::string_view::npos)
+            if (std::string_view(optarg).contains('='))
                 (options_.programs.size() == 1 ? shared_ : program.variables).emplace_back(optarg);
             break;
         case local_variable: program.variables.push_back(variable()); break;
@@ -244,7 +244,7 @@ private:
     // "NAME VALUE", or "NAME=VALUE".
     std::string variable() {
         const std::string first = optarg;
-        return first.find('=') != std::string::npos ? first : first + "=" + second_value();
+        return first.contains('=') ? first : first + "=" + second_value();
     }
 
     void take_command() {

@@ -31,8 +31,8 @@ Time time_to_show(std::size_t bytes_read) {
 }
 
 bool same_file(int first, int second) {
-    struct stat one {};
-    struct stat other {};
+    struct stat one{};
+    struct stat other{};
     return fstat(first, &one) == 0 && fstat(second, &other) == 0 && one.st_dev == other.st_dev &&
            one.st_ino == other.st_ino;
 }
@@ -168,8 +168,7 @@ bool Output::forward(Stream& stream) {
         release(stream, stream.unfinished.size());
 
     stream.release = stream.unfinished.empty() ? never : time_to_show(length);
-    if (stream.release != never && std::ranges::find(waiting_, &stream) == waiting_.end())
-        waiting_.push_back(&stream);
+    if (stream.release != never && !std::ranges::contains(waiting_, &stream)) waiting_.push_back(&stream);
     return true;
 }
 

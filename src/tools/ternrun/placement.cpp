@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 namespace tern::run {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 hwloc_obj_type_t type_of(Level level) {
     constexpr std::array types{HWLOC_OBJ_MACHINE, HWLOC_OBJ_PU,       HWLOC_OBJ_CORE,   HWLOC_OBJ_L2CACHE,
                                HWLOC_OBJ_L3CACHE, HWLOC_OBJ_NUMANODE, HWLOC_OBJ_PACKAGE};
-    return types[static_cast<std::size_t>(level)];
+    return types[std::to_underlying(level)];
 }
 
 // A rank's threads would otherwise all share one core.

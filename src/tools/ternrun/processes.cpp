@@ -98,7 +98,7 @@ Processes::Processes() {
     sigset_t watched;
     sigemptyset(&watched);
     for (const int number : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT}) {
-        struct sigaction action {};
+        struct sigaction action{};
         sigaction(number, nullptr, &action);
         if (action.sa_handler != SIG_IGN) sigaddset(&watched, number); // as under nohup
     }
@@ -155,8 +155,7 @@ std::vector<pid_t> Processes::children() const {
     if (std::FILE* const list = std::fopen("/proc/thread-self/children", "re")) {
         // /proc may number processes as another namespace does, so the kernel must confirm each.
         for (pid_t pid = 0; std::fscanf(list, "%d", &pid) == 1;)
-            if (has_child(P_PID, pid) && std::ranges::find(strangers_, pid) == strangers_.end())
-                found.push_back(pid);
+            if (has_child(P_PID, pid) && !std::ranges::contains(strangers_, pid)) found.push_back(pid);
         std::fclose(list);
     }
     return found;

@@ -76,9 +76,8 @@ void start_pmix(const Machine& machine) {
         return post(channel, {finalized, client->rank});
     };
     module.abort = [](const pmix_proc_t* client, void* channel, int status, const char*, pmix_proc_t*,
-                      std::size_t, pmix_op_cbfunc_t, void*) {
-        return post(channel, {aborted, client->rank, status});
-    };
+                      std::size_t, pmix_op_cbfunc_t,
+                      void*) { return post(channel, {aborted, client->rank, status}); };
     module.fence_nb = complete_fence;
 
     // Without a topology, PMIx would load its own, with every PCI device.

@@ -91,7 +91,7 @@ void Supervisor::take_news() {
                      std::ranges::any_of(events, is_abort))) {
         await_the_dying();
         reap(-1);
-        std::ranges::copy(server_.take_events(), std::back_inserter(events));
+        events.append_range(server_.take_events());
     }
     const auto quiet =
         std::stable_partition(exits.begin(), exits.end(), [](auto end) { return WIFSIGNALED(end.second); });

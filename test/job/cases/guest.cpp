@@ -32,7 +32,7 @@ std::set<std::string> belongings() {
     sigset_t blocked{};
     pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
     for (int signal = 1; signal <= SIGRTMAX; ++signal) {
-        struct sigaction action {};
+        struct sigaction action{};
         if (sigaction(signal, nullptr, &action) != 0) continue;
         note("handler of signal " + std::to_string(signal),
              reinterpret_cast<std::uintptr_t>(action.sa_handler));
@@ -49,7 +49,7 @@ std::set<std::string> belongings() {
     }
     for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
         note("mode of descriptor " + std::to_string(descriptor), fcntl(descriptor, F_GETFL));
-    struct stat directory {};
+    struct stat directory{};
     stat(".", &directory);
     note("working directory", directory.st_ino);
     const mode_t mask = umask(0);
@@ -119,7 +119,7 @@ volatile std::sig_atomic_t interrupted = 0;
 
 // As a profiler does, from before init until exit, and without SA_RESTART.
 void start_interrupting() {
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_handler = [](int) { interrupted = 1; };
     sigaction(SIGUSR1, &action, nullptr);
     sigevent event{};

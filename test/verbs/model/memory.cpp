@@ -80,7 +80,7 @@ MODEL_EXPORT int ibv_dealloc_pd(ibv_pd* handle) {
     return 0;
 }
 
-MODEL_EXPORT ibv_mr*(ibv_reg_mr)(ibv_pd* domain, void* start, std::size_t length, int flags) {
+MODEL_EXPORT ibv_mr*(ibv_reg_mr)(ibv_pd * domain, void* start, std::size_t length, int flags) {
     const Lock lock;
     const auto access = static_cast<unsigned>(flags);
     const bool writable = (access & IBV_ACCESS_LOCAL_WRITE) != 0;

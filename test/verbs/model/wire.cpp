@@ -114,7 +114,7 @@ void deliver(const Pair& from, const Datagram& datagram) {
 }
 
 // The other end, if the two agree on everything and packets pass both ways.
-Pair* partner_of(const Pair& from, ibv_ah_attr ibv_qp_attr::*path) {
+Pair* partner_of(const Pair& from, ibv_ah_attr ibv_qp_attr::* path) {
     const ibv_qp_attr& ours = from.attributes;
     Pair* to = reach(from, ours.*path, ours.dest_qp_num, bytes_in(ours.path_mtu));
     if (to == nullptr) return nullptr;
