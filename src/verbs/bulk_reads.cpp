@@ -14,18 +14,19 @@ bool BulkReceiver::lent(PeerId peer, std::uint64_t number, const Loan& loan) {
 
 // A read that is over as soon as it is posted has been done by this core, so its sender is told before the
 // next.
-bool BulkReceiver::advance_reads() {
-    const bool any = reap_reads();
+bool BulkReceiver::advance_reads(Time now) {
+    const bool any = reap_reads(now);
     for (auto& [number, unposted] : reads_) {
         if (!unposted) continue;
         post_read(number, *std::exchange(unposted, std::nullopt));
-        if (reap_reads()) return true;
+        if (reap_reads(now)) return true;
     }
     return any;
 }
 
 void BulkReceiver::post_read(std::uint64_t number, const Loan& loan) {
-    const Window& window = windows_.at(number);
+    Window& window = windows_.at(number);
+    window.read_deadline = completion_deadline(window.bytes.size());
     ibv_sge target = segment(window.bytes.data(), window.bytes.size(), window.region->lkey);
     ibv_send_wr read{.wr_id = number,
                      .sg_list = &target,
@@ -37,7 +38,7 @@ void BulkReceiver::post_read(std::uint64_t number, const Loan& loan) {
 }
 
 // Says whether any has ended.
-bool BulkReceiver::reap_reads() {
+bool BulkReceiver::reap_reads(Time now) {
     const std::size_t before = reads_.size();
     std::array<ibv_wc, 16> room;
     for (Inlet& inlet : inlets_) {
@@ -51,6 +52,11 @@ bool BulkReceiver::reap_reads() {
                 end_read(completion.wr_id, succeeded ? Outcome::done : Outcome::broken);
             }
         }
+    }
+    const auto is_overdue = [&](const auto& read) { return now >= windows_.at(read.first).read_deadline; };
+    if (const auto read = std::ranges::find_if(reads_, is_overdue); read != reads_.end()) {
+        context_.log(LogLevel::info, "a zero-copy read is overdue");
+        end_read(read->first, Outcome::broken);
     }
     // Neither a queue pair that has been reset nor a dead adapter completes anything.
     const auto is_stranded = [&](const auto& read) {

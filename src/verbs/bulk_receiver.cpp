@@ -310,7 +310,7 @@ void BulkReceiver::shun(Lane& lane, Outcome outcome) {
 }
 
 bool BulkReceiver::poll(Time now) {
-    bool any = !reads_.empty() && advance_reads();
+    bool any = !reads_.empty() && advance_reads(now);
     any |= settle(now) || !ended_.empty();
     report_ended();
     return any;
@@ -343,6 +343,8 @@ Time BulkReceiver::arm(Time now) {
     for (Inlet& inlet : inlets_) inlet.connections.arm(now);
     Time earliest = ended_.empty() ? never : now;
     for (const auto& [number, until] : settling_) earliest = std::min(earliest, until);
+    for (const auto& [number, loan] : reads_)
+        earliest = std::min(earliest, windows_.at(number).read_deadline);
     return earliest;
 }
 

@@ -78,6 +78,7 @@ private:
         Connection* connection = nullptr;
         Landing* landing = nullptr;
         unsigned empty_rounds = 0;
+        Time read_deadline = never;
     };
     using Windows = std::map<std::uint64_t, Window>;
 
@@ -104,9 +105,9 @@ private:
     void report_ended();
 
     // bulk_reads.cpp
-    bool advance_reads();
+    bool advance_reads(Time now);
     void post_read(std::uint64_t number, const Loan& loan);
-    bool reap_reads();
+    bool reap_reads(Time now);
     void end_read(std::uint64_t number, Outcome outcome);
 
     std::span<Rail* const> rails_;

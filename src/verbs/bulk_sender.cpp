@@ -161,12 +161,13 @@ void BulkSender::abandon_if(Predicate condemned) {
     }
 }
 
-bool BulkSender::advance() {
+bool BulkSender::advance(Time now) {
     const std::size_t before = jobs_.size();
     bool reaped = false;
     for (Outlet& outlet : outlets_) reaped |= reap(outlet);
     // A dead adapter completes nothing, not even with an error.
     abandon_if([&](const Job& job) { return !rails_[job.request.rail]->port().up(); });
+    abandon_overdue(now);
     if (jobs_posted_ < jobs_.size()) start_waiting_jobs();
     return jobs_.size() != before || reaped;
 }
@@ -191,12 +192,21 @@ bool BulkSender::reap(Outlet& outlet) {
     return any;
 }
 
+void BulkSender::abandon_overdue(Time now) {
+    const auto is_overdue = [&](const Job& job) { return now >= job.deadline; };
+    for (auto job = jobs_.begin(); (job = std::ranges::find_if(jobs_, is_overdue)) != jobs_.end();) {
+        const Port& port = rails_[job->request.rail]->port();
+        port.context().log(LogLevel::info, "a zero-copy send on {} is overdue", port.name());
+        abandon(*job->posted_on, job->number);
+    }
+}
+
 bool BulkSender::has_loan(PeerId peer) const {
     return std::ranges::any_of(jobs_, [&](const Job& job) { return job.lent && job.peer == peer; });
 }
 
-// A job waits for those that are posted, which end in a completion or with their port. A loan lasts as long
-// as its receiver likes, so only that receiver's jobs wait for it.
+// A job waits for those that are posted, which end in a completion, with their port or at their deadline. A
+// loan lasts as long as its receiver likes, so only that receiver's jobs wait for it.
 void BulkSender::start_waiting_jobs() {
     for (auto job = jobs_.begin(); job != jobs_.end() && jobs_posted_ < most_jobs_posted;) {
         if (job->posted_on != nullptr) {
@@ -219,6 +229,7 @@ void BulkSender::start_waiting_jobs() {
             continue;
         }
         job->posted_on = &pair;
+        job->deadline = completion_deadline(job->source.size());
         ++jobs_posted_;
         job->scatter ? post_chunks(*job) : post_write(*job);
         if (!pair.sound()) return abandon(pair);
@@ -315,8 +326,11 @@ void BulkSender::forget(PeerId peer) {
         if (Connection* connection = outlet.connections.find(peer)) ConnectionPool::close(*connection);
 }
 
-void BulkSender::arm(Time now) {
+Time BulkSender::arm(Time now) {
     for (Outlet& outlet : outlets_) outlet.connections.arm(now);
+    Time earliest = never;
+    for (const Job& job : jobs_) earliest = std::min(earliest, job.deadline);
+    return earliest;
 }
 
 void BulkSender::add_descriptors(std::vector<int>& descriptors) const {

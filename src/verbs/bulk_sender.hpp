@@ -23,8 +23,8 @@ public:
     void forget(PeerId peer);
 
     [[nodiscard]] bool idle() const { return jobs_.empty(); }
-    bool poll() { return !idle() && advance(); }
-    void arm(Time now);
+    bool poll(Time now) { return !idle() && advance(now); }
+    Time arm(Time now);
     void add_descriptors(std::vector<int>& descriptors) const;
 
 private:
@@ -53,6 +53,7 @@ private:
         std::shared_ptr<ibv_ah> handle;
         QueuePair* posted_on = nullptr;
         std::size_t completions_due = 0;
+        Time deadline = never;
     };
     using Jobs = std::list<Job>;
 
@@ -60,8 +61,9 @@ private:
     std::optional<Reply> admit(Job& job);
     [[nodiscard]] bool should_lend(const Job& job) const;
     void lend(Job& job);
-    bool advance();
+    bool advance(Time now);
     bool reap(Outlet& outlet);
+    void abandon_overdue(Time now);
     void start_waiting_jobs();
     [[nodiscard]] bool has_loan(PeerId peer) const;
     void post_write(Job& job);

@@ -8,6 +8,10 @@
 
 namespace tern::verbs {
 
+// When work of this length, posted now, is given up. An adapter whose link is paused for good sends nothing,
+// so it runs out of no retries, and completes nothing either.
+inline Time completion_deadline(std::size_t length) { return Clock::now() + 5s + 1s * (length / MiB); }
+
 struct Connection {
     Connection(const Port& port, CompletionQueue& completions, std::uint32_t depth)
         : pair(port, completions, IBV_QPT_RC, {depth, 1, 1, 1, 0}) {}

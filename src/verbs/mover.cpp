@@ -57,14 +57,11 @@ public:
     [[nodiscard]] bool idle() const override { return sender_.idle() && receiver_.idle(); }
 
     bool poll(Time now) override {
-        const bool sent = sender_.poll();
+        const bool sent = sender_.poll(now);
         return receiver_.poll(now) || sent;
     }
 
-    Time arm(Time now) override {
-        sender_.arm(now);
-        return receiver_.arm(now);
-    }
+    Time arm(Time now) override { return std::min(sender_.arm(now), receiver_.arm(now)); }
 
     [[nodiscard]] std::vector<int> descriptors() const override {
         std::vector<int> descriptors;

@@ -422,6 +422,28 @@ TEST(windows_posted_on_an_adapter_that_dies_move_to_another) {
     }
 }
 
+// As behind a link that is paused for good: the port stays up, and no retries run out.
+TEST(work_that_an_adapter_never_completes_moves_to_another) {
+    for (const auto& [method, host] : {std::pair{by_rc, 0U}, {by_ud, 0U}, {by_rc, 1U}}) {
+        const Fresh fabric(Profile::infiniband);
+        conditions().hosts[0].adapter_count = conditions().hosts[1].adapter_count = 2;
+        const Options options{method, "TERN_DEVICES=model_0:1,model_1:1", "TERN_RNDV_WINDOW=256KiB"};
+        Node a(0, options);
+        Node b(1, options);
+        conditions().hosts[host].adapters[0].hung = true;
+        Transfer transfer(a, b, 4 * MiB);
+        BulkMover& stuck = (host == 0 ? a : b).mover();
+        Time deadline = never;
+        eventually([&] {
+            Node::poll_all();
+            return (deadline = stuck.arm(Clock::now())) != never;
+        });
+        CHECK(!transfer.over());
+        stuck.poll(deadline);
+        transfer.completes();
+    }
+}
+
 TEST(failed_queue_pairs_are_replaced) {
     for (const char* method : {by_rc, by_ud}) {
         for (const unsigned host : {0U, 1U}) {
