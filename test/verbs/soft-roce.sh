@@ -88,11 +88,18 @@ full_test_an_outage_costs_no_copy() {
     finishes
 }
 
-# Starts a job, and cuts the rail that is in the ranks' addresses.
+mend_rail() {
+    as-root b ip link set dev eth2 up
+    as-root a tc qdisc del dev eth2 root
+}
+
+# Starts a job, and cuts the rail that is in the ranks' addresses. QEMU would hold back what a sends to a link
+# that is down, where a cut cable loses it, and Soft-RoCE cannot destroy a queue pair whose packets are held.
 cut_rail() {
-    trap 'as-root b ip link set dev eth2 up' EXIT
+    trap 'mend_rail || :' EXIT
     TERN_BULK=$1 TERN_DEVICES=rxe1,rxe0 start across 2 -x STOP_FILE="$PWD/stop" suite --transport verbs until_told
     await 600 '^under way'
+    as-root a tc qdisc add dev eth2 root netem loss 100%
     as-root b ip link set dev eth2 down
     await 60 'rxe1:1 is down'
 }
@@ -106,7 +113,7 @@ test_rail_is_cut_for_good() {
 rail_is_cut() {
     cut_rail "$1"
     sleep 1
-    as-root b ip link set dev eth2 up
+    mend_rail
     await 60 'rxe1:1 is up again'
     touch stop
     finishes
