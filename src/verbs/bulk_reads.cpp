@@ -26,7 +26,7 @@ bool BulkReceiver::advance_reads(Time now) {
 
 void BulkReceiver::post_read(std::uint64_t number, const Loan& loan) {
     Window& window = windows_.at(number);
-    window.read_deadline = completion_deadline(window.bytes.size());
+    window.read_deadline = completion_deadline(pinned_);
     ibv_sge target = segment(window.bytes.data(), window.bytes.size(), window.region->lkey);
     ibv_send_wr read{.wr_id = number,
                      .sg_list = &target,
@@ -56,7 +56,7 @@ bool BulkReceiver::reap_reads(Time now) {
     const auto is_overdue = [&](const auto& read) { return now >= windows_.at(read.first).read_deadline; };
     if (const auto read = std::ranges::find_if(reads_, is_overdue); read != reads_.end()) {
         context_.log(LogLevel::info, "a zero-copy read is overdue");
-        end_read(read->first, Outcome::broken);
+        end_read(read->first, Outcome::overdue);
     }
     // Neither a queue pair that has been reset nor a dead adapter completes anything.
     const auto is_stranded = [&](const auto& read) {

@@ -19,6 +19,7 @@ constexpr Duration settling_time = 500us;
 constexpr Duration pause_when_busy = 5ms;
 constexpr Duration shortest_penalty = 100ms;
 constexpr Duration longest_penalty = 30s;
+constexpr Duration pause_when_overdue = 2min;
 
 } // namespace
 
@@ -302,6 +303,8 @@ void BulkReceiver::release(Window& window) {
 
 void BulkReceiver::shun(Lane& lane, Outcome outcome) {
     const Time now = Clock::now();
+    // Each try of such a rail would cost another deadline.
+    if (outcome == Outcome::overdue) lane.shunned_until = now + pause_when_overdue;
     if (now < lane.shunned_until) return;
     if (outcome == Outcome::busy) lane.shunned_until = now + pause_when_busy;
     if (outcome != Outcome::broken) return;

@@ -197,8 +197,18 @@ void BulkSender::abandon_overdue(Time now) {
     for (auto job = jobs_.begin(); (job = std::ranges::find_if(jobs_, is_overdue)) != jobs_.end();) {
         const Port& port = rails_[job->request.rail]->port();
         port.context().log(LogLevel::info, "a zero-copy send on {} is overdue", port.name());
-        abandon(*job->posted_on, job->number);
+        QueuePair& pair = *job->posted_on;
+        pair.reset();
+        for (job = jobs_.begin(); job != jobs_.end();)
+            job = job->posted_on == &pair ? finish(job, {Outcome::overdue}) : std::next(job);
     }
+}
+
+std::size_t BulkSender::bytes_posted() const {
+    std::size_t bytes = 0;
+    for (const Job& job : jobs_)
+        if (job.posted_on != nullptr) bytes += job.source.size();
+    return bytes;
 }
 
 bool BulkSender::has_loan(PeerId peer) const {
@@ -229,7 +239,7 @@ void BulkSender::start_waiting_jobs() {
             continue;
         }
         job->posted_on = &pair;
-        job->deadline = completion_deadline(job->source.size());
+        job->deadline = completion_deadline(bytes_posted());
         ++jobs_posted_;
         job->scatter ? post_chunks(*job) : post_write(*job);
         if (!pair.sound()) return abandon(pair);

@@ -64,6 +64,7 @@ private:
     bool advance(Time now);
     bool reap(Outlet& outlet);
     void abandon_overdue(Time now);
+    [[nodiscard]] std::size_t bytes_posted() const;
     void start_waiting_jobs();
     [[nodiscard]] bool has_loan(PeerId peer) const;
     void post_write(Job& job);

@@ -29,6 +29,7 @@ enum class Outcome : std::uint8_t {
     too_long,  // the chunks exceed the path's MTU
     no_memory, // the sender cannot register its buffer
     broken,    // the rail is missing, down or failing
+    overdue,   // the adapter neither moved it nor failed
 };
 
 // In connect and connected.

@@ -8,9 +8,11 @@
 
 namespace tern::verbs {
 
-// When work of this length, posted now, is given up. An adapter whose link is paused for good sends nothing,
-// so it runs out of no retries, and completes nothing either.
-inline Time completion_deadline(std::size_t length) { return Clock::now() + 5s + 1s * (length / MiB); }
+// When work that is posted now is given up. An adapter whose link is paused for good sends nothing, so it
+// runs out of no retries, and completes nothing either.
+inline Time completion_deadline(std::size_t bytes_in_flight) {
+    return Clock::now() + 5s + 1s * (bytes_in_flight / (4 * MiB));
+}
 
 struct Connection {
     Connection(const Port& port, CompletionQueue& completions, std::uint32_t depth)

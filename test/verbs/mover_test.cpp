@@ -441,6 +441,15 @@ TEST(work_that_an_adapter_never_completes_moves_to_another) {
         CHECK(!transfer.over());
         stuck.poll(deadline);
         transfer.completes();
+        // The model moves the bytes all the same, so what was given up arrives twice.
+        const auto received = [&](unsigned adapter) {
+            return conditions().hosts[1].adapters[adapter].ports[0].bytes_received;
+        };
+        CHECK_GE(received(0) + received(1), 4 * MiB + 256 * KiB);
+
+        const std::uint64_t before = received(0);
+        Transfer(a, b, 4 * MiB).completes();
+        CHECK_EQ(received(0), before);
     }
 }
 
