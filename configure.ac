@@ -25,17 +25,25 @@ AC_PROG_CC
 AC_PROG_CXX
 AM_PROG_AR
 LT_INIT([pic-only])
-AC_LANG([C++])
 
+AC_DEFUN([TERN_OLD_COMPILER], [AC_MSG_RESULT([no])
+     AC_MSG_ERROR([Tern needs GCC 16 or later, or Clang 22 with that GCC's library.
+Put it first on PATH, or name it: CC=gcc-16 CXX=g++-16])])
+
+AC_MSG_CHECKING([whether $CC has C23])
+user_CFLAGS=$CFLAGS
+CFLAGS="-std=gnu23 $CFLAGS"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([], [[static_assert(__STDC_VERSION__ >= 202311L);]])],
+    [AC_MSG_RESULT([yes])], [TERN_OLD_COMPILER])
+CFLAGS=$user_CFLAGS
+
+AC_LANG([C++])
 AC_MSG_CHECKING([whether $CXX has C++23 and the library of GCC 16])
 user_CXXFLAGS=$CXXFLAGS
 CXXFLAGS="-std=c++23 $CXXFLAGS"
 AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <version>]],
                                    [[static_assert(__cplusplus >= 202302L && _GLIBCXX_RELEASE >= 16);]])],
-    [AC_MSG_RESULT([yes])],
-    [AC_MSG_RESULT([no])
-     AC_MSG_ERROR([Tern needs GCC 16 or later, or Clang 22 with that GCC's library.
-Put it first on PATH, or name it: CC=gcc-16 CXX=g++-16])])
+    [AC_MSG_RESULT([yes])], [TERN_OLD_COMPILER])
 CXXFLAGS=$user_CXXFLAGS
 
 TERN_SWITCH([werror], [treat warnings as errors])

@@ -1,13 +1,14 @@
 #!/bin/bash
 # An installed Tern, used as an ordinary user would: installed.sh --prefix PREFIX, or `make installcheck`.
+own_path=$PATH # without the build folder
 . "$(dirname "$0")/../job/runner.sh"
 
 if [[ ${1:-} == --prefix ]]; then
     export BINDIR=$2/bin LIBDIR=$2/lib
     shift 2
 fi
-PATH=$BINDIR:/usr/local/bin:/usr/bin:/bin
-export PKG_CONFIG_PATH=$LIBDIR/pkgconfig
+PATH=$BINDIR:$own_path
+export PKG_CONFIG_PATH=$LIBDIR/pkgconfig CCACHE_DISABLE=1
 
 # Root runs commands as nobody, if nobody can reach the prefix.
 user=()

@@ -2,11 +2,12 @@
 # Tern, installed from the release tarball, from a git clone and from the Debian packages, serves an ordinary
 # user once its source is gone. `contrib/check --full` runs this. It needs root or sudo, and installs nothing on
 # this machine: the packages go into a mount namespace.
+export USERS_PATH=${USERS_PATH:-$PATH}
 . "$(dirname "$0")/../job/runner.sh"
 side_by_side=1
 deadline=3600
 
-((EUID == 0)) || exec sudo --set-home env BUILD_DIR="$BUILD_DIR" bash "$0" "$@"
+((EUID == 0)) || exec sudo --set-home env PATH="$USERS_PATH" BUILD_DIR="$BUILD_DIR" bash "$0" "$@"
 enclosure=(unshare --mount)
 
 # The same sources are compiled again and again, in other folders, and by debhelper with another HOME.
@@ -26,7 +27,7 @@ serves_a_user() {
     rm -rf tern
     chmod 755 . ..
     for folder in "$BUILD_DIR" "$SOURCE_DIR"; do mount -t tmpfs tmpfs "$folder"; done
-    setpriv --reuid nobody --regid nogroup --clear-groups env -i PATH=/usr/bin:/bin BINDIR="$1" LIBDIR="$2" \
+    setpriv --reuid nobody --regid nogroup --clear-groups env -i PATH="$USERS_PATH" BINDIR="$1" LIBDIR="$2" \
         bash test/launch/installed.sh
 }
 
