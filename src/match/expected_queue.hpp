@@ -13,7 +13,8 @@ public:
 
     // Removes the oldest receive that admits the envelope, if any does.
     Request* take(Envelope envelope) {
-        if (passed_count_ == 0 && !fresh_.empty()) [[likely]] {
+        if (passed_count_ == 0) [[likely]] {
+            if (fresh_.empty()) return nullptr;
             Request& first = fresh_.front();
             if (first.pattern().admits(envelope)) [[likely]] {
                 unlink(first);

@@ -47,7 +47,7 @@ struct alignas(64) IndexEntry {
 
 class Index {
 public:
-    [[nodiscard]] const IndexEntry* oldest(const IndexKey& key) { return link_to(key); }
+    [[nodiscard]] const IndexEntry* oldest(const IndexKey& key) { return *(last_sought_ = &link_to(key)); }
 
     void insert(const IndexKey& key, Request& request) {
         if (keys_ * 2 >= buckets_.size()) [[unlikely]]
@@ -109,7 +109,8 @@ private:
     }
 
     void remove(IndexEntry& entry) {
-        IndexEntry*& first = link_to(entry.key);
+        IndexEntry** const sought = std::exchange(last_sought_, nullptr);
+        IndexEntry*& first = sought != nullptr && *sought == &entry ? *sought : link_to(entry.key);
         if (entry.newer == &entry) {
             first = entry.next_in_bucket;
             --keys_;
@@ -127,6 +128,7 @@ private:
     [[gnu::cold, gnu::noinline]] void grow() {
         const auto old = std::exchange(buckets_, std::vector<IndexEntry*>(buckets_.size() * 2));
         --shift_;
+        last_sought_ = nullptr;
         for (IndexEntry* entry : old)
             while (entry != nullptr) {
                 IndexEntry*& bucket = buckets_[bucket_of(entry->key)];
@@ -138,6 +140,8 @@ private:
     static constexpr unsigned first_bits = 5;
 
     std::vector<IndexEntry*> buckets_ = std::vector<IndexEntry*>(1U << first_bits);
+    // What a search finds is mostly removed next. Null once that link may be gone.
+    IndexEntry** last_sought_ = nullptr;
     unsigned shift_ = 64 - first_bits;
     std::size_t keys_ = 0;
     std::uint64_t inserted_ = 0;

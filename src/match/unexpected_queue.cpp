@@ -15,8 +15,10 @@ namespace tern {
         slots_[shapes_++] = {shape, end()};
     }
 
-    if (const IndexEntry* entry = index_.oldest({{pattern.tag, pattern.source}, shape, slot}))
+    if (const IndexEntry* entry = index_.oldest({{pattern.tag, pattern.source}, shape, slot})) {
+        __builtin_prefetch(&entry->request->entries); // its second line, which erase() would wait for in turn
         return entry->request;
+    }
     // The list is circular, so what follows end() is begin().
     auto& last = slots_[slot].last_indexed;
     for (auto message = std::next(last); message != end(); last = message++) {
@@ -26,7 +28,7 @@ namespace tern {
     return nullptr;
 }
 
-void UnexpectedQueue::unindex(Request& message) {
+[[gnu::flatten]] void UnexpectedQueue::unindex(Request& message) {
     for (Slot& slot : std::span(slots_).first(shapes_))
         if (slot.last_indexed == RequestList::s_iterator_to(message)) --slot.last_indexed;
     index_.erase(message);

@@ -97,12 +97,10 @@ public:
     // ---- Receiving (receive.cpp) ----
 
     Request& post(MutableBytes buffer, const Pattern& pattern, void* context) {
-        const bool simply = posts_simply();
+        if (!posts_simply()) [[unlikely]]
+            return match_or_post(buffer, pattern, context);
         Request& receive = start_receive(buffer, pattern, context);
-        if (simply) [[likely]]
-            expected_.push(receive);
-        else
-            match_or_post(receive);
+        expected_.push(receive);
         return receive;
     }
 
@@ -320,7 +318,8 @@ private:
         return receive.capacity;
     }
 
-    void match_or_post(Request& receive);
+    Request& match_or_post(MutableBytes buffer, const Pattern& pattern, void* context);
+    Request& turn_into_receive(Request& message, MutableBytes buffer, void* context);
     void keep(Peer& sender, RecordHeader header, Bytes payload);
     Request& keep_envelope(const Peer& sender, RecordHeader header, std::size_t length, Stage stage);
     void make_room(Request& message);

@@ -10,6 +10,12 @@ static_assert(longer_than_cache > max_eager);
 
 RecordHeader header_of(const Request& message) { return {0, message.data, message.tag}; }
 
+// Whether all of it is in its nest, and its sender is owed no answer.
+bool is_plain(const Request& message) {
+    return message.complete() && message.result() == TERN_OK && message.length <= message.nest.size() &&
+           message.remote == Handle::none;
+}
+
 } // namespace
 
 // ---- Messages that come first ----
@@ -56,8 +62,27 @@ bool Protocol::drop(Request& message) {
 
 // ---- Receives that come second ----
 
-[[gnu::flatten]] void Protocol::match_or_post(Request& receive) {
-    if (Request* message = unexpected_.find(receive.pattern())) {
+// A plain message that fits needs no second request.
+Request& Protocol::turn_into_receive(Request& message, MutableBytes buffer, void* context) {
+    unexpected_.erase(message);
+    copy_bytes(buffer.data(), {message.buffer, message.length});
+    message.state = {Role::receive, Stage::posted};
+    message.context = context;
+    message.buffer = buffer.data();
+    message.capacity = buffer.size();
+    requests_.complete(message);
+    if (credit_.unhold(message.length)) transports_.flush();
+    return message;
+}
+
+[[gnu::flatten]] Request& Protocol::match_or_post(MutableBytes buffer, const Pattern& pattern,
+                                                  void* context) {
+    Request* const message = unexpected_.find(pattern);
+    if (message != nullptr && is_plain(*message) && message->length <= buffer.size() && observer == nullptr)
+        return turn_into_receive(*message, buffer, context);
+
+    Request& receive = start_receive(buffer, pattern, context);
+    if (message != nullptr) {
         unexpected_.erase(*message);
         if (deliver(*message, receive)) transports_.flush();
     } else if (!lost_.empty() && lost_.contains(receive.peer)) {
@@ -65,6 +90,7 @@ bool Protocol::drop(Request& message) {
     } else {
         expected_.push(receive);
     }
+    return receive;
 }
 
 Request* Protocol::probe(const Pattern& pattern) {
