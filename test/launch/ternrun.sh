@@ -53,6 +53,15 @@ test_names_a_program_that_cannot_run() {
     prints 'ternrun: cannot run ./plain: Permission denied'
 }
 
+test_finds_a_program_here_when_path_is_denied() {
+    mkdir denied
+    touch denied/program
+    PATH=$PWD/denied:$PATH exits 126 ternrun -n 1 program
+    cp /bin/echo program
+    PATH=$PWD/denied:$PATH succeeds ternrun -n 1 program found
+    prints found
+}
+
 test_names_the_limit_on_files() {
     ulimit -n 64
     exits 1 ternrun -n 100 true

@@ -50,8 +50,12 @@ Recipe::Step become_rank(const Recipe& recipe) {
     setrlimit(RLIMIT_NOFILE, recipe.open_files);
     sigprocmask(SIG_SETMASK, recipe.mask, nullptr);
     execvpe(recipe.arguments[0], recipe.arguments, recipe.environment);
-    // Like mpirun, it also finds a program in the working directory.
-    if (errno == ENOENT) execve(recipe.arguments[0], recipe.arguments, recipe.environment);
+    // Like mpirun, it also finds a program in the working directory. EACCES may mean no more than that a
+    // folder on PATH cannot be searched.
+    if (const int on_path = errno; on_path == ENOENT || on_path == EACCES) {
+        execve(recipe.arguments[0], recipe.arguments, recipe.environment);
+        if (errno == ENOENT) errno = on_path;
+    }
     return Recipe::Step::execute;
 }
 
