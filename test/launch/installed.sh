@@ -7,7 +7,9 @@ if [[ ${1:-} == --prefix ]]; then
     export BINDIR=$2/bin LIBDIR=$2/lib
     shift 2
 fi
-PATH=$BINDIR:$own_path
+PATH=$own_path
+# Putting /usr/bin first would hide the user's compiler and CMake.
+[[ $(command -v ternrun) -ef $BINDIR/ternrun ]] || PATH=$BINDIR:$PATH
 export PKG_CONFIG_PATH=$LIBDIR/pkgconfig CCACHE_DISABLE=1
 
 # Root runs commands as nobody, if nobody can reach the prefix.
