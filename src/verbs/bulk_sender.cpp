@@ -197,10 +197,7 @@ void BulkSender::abandon_overdue(Time now) {
     for (auto job = jobs_.begin(); (job = std::ranges::find_if(jobs_, is_overdue)) != jobs_.end();) {
         const Port& port = rails_[job->request.rail]->port();
         port.context().log(LogLevel::info, "a zero-copy send on {} is overdue", port.name());
-        QueuePair& pair = *job->posted_on;
-        pair.reset();
-        for (job = jobs_.begin(); job != jobs_.end();)
-            job = job->posted_on == &pair ? finish(job, {Outcome::overdue}) : std::next(job);
+        abandon(*job->posted_on, job->number, Outcome::overdue);
     }
 }
 
@@ -315,13 +312,12 @@ BulkSender::Jobs::iterator BulkSender::finish(Jobs::iterator job, Reply reply) {
     return jobs_.erase(job);
 }
 
-void BulkSender::abandon(QueuePair& pair, std::uint64_t culprit) {
+void BulkSender::abandon(QueuePair& pair, std::uint64_t culprit, Outcome cause) {
     pair.reset();
     for (auto job = jobs_.begin(); job != jobs_.end();) {
         // The datagram queue pair is shared, so its failure says nothing about the other jobs' rails.
-        const bool blameless = job->scatter && job->number != culprit;
-        job = job->posted_on != &pair ? std::next(job)
-                                      : finish(job, {blameless ? Outcome::stale : Outcome::broken});
+        const bool blameless = cause == Outcome::broken && job->scatter && job->number != culprit;
+        job = job->posted_on != &pair ? std::next(job) : finish(job, {blameless ? Outcome::stale : cause});
     }
 }
 

@@ -70,7 +70,7 @@ private:
     void post_write(Job& job);
     void post_chunks(Job& job);
     Jobs::iterator finish(Jobs::iterator job, Reply reply);
-    void abandon(QueuePair& pair, std::uint64_t culprit = 0);
+    void abandon(QueuePair& pair, std::uint64_t culprit = 0, Outcome cause = Outcome::broken);
     template <typename Predicate>
     void abandon_if(Predicate condemned);
 
