@@ -9,6 +9,7 @@
 script=$(realpath "$0")
 SOURCE_DIR=${SOURCE_DIR:-$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")}
 BUILD_DIR=${BUILD_DIR:-$PWD}
+export USERS_PATH=${USERS_PATH:-$PATH} # without the build folder
 export SOURCE_DIR BUILD_DIR PATH=$BUILD_DIR:$BUILD_DIR/test/job:$PATH
 
 # How many tests run at once: raise it in a script whose tests mostly sleep.

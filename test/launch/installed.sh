@@ -1,13 +1,12 @@
 #!/bin/bash
 # An installed Tern, used as an ordinary user would: installed.sh --prefix PREFIX, or `make installcheck`.
-own_path=$PATH # without the build folder
 . "$(dirname "$0")/../job/runner.sh"
 
 if [[ ${1:-} == --prefix ]]; then
     export BINDIR=$2/bin LIBDIR=$2/lib
     shift 2
 fi
-PATH=$own_path
+PATH=$USERS_PATH
 # Putting /usr/bin first would hide the user's compiler and CMake.
 [[ $(command -v ternrun) -ef $BINDIR/ternrun ]] || PATH=$BINDIR:$PATH
 export PKG_CONFIG_PATH=$LIBDIR/pkgconfig CCACHE_DISABLE=1

@@ -2,7 +2,6 @@
 # Tern, installed from the release tarball, from a git clone and from the Debian packages, serves an ordinary
 # user once its source is gone. `contrib/check --full` runs this. It needs root or sudo, and installs nothing on
 # this machine: the packages go into a mount namespace.
-export USERS_PATH=${USERS_PATH:-$PATH}
 . "$(dirname "$0")/../job/runner.sh"
 side_by_side=1
 deadline=3600
